@@ -1,0 +1,1 @@
+"""Moot: a panel of AI agents reviews a change, a plan or a decision."""

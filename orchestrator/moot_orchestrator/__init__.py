@@ -1,0 +1,3 @@
+"""What to ask, and what the answers mean."""
+
+VERSION = "0.1.0"

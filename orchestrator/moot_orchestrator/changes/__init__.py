@@ -1,0 +1,1 @@
+"""Snapshots, diffs and shards. Nothing outside this package calls git."""

@@ -1,0 +1,1 @@
+"""Flows as plain functions, replayed against recorded steps."""

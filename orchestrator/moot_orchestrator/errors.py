@@ -1,0 +1,25 @@
+"""Errors that a user can act on. Each message names the cause and the remedy."""
+
+
+class MootError(Exception):
+    """The root. The CLI prints the message without a traceback and exits 2."""
+
+
+class ConfigError(MootError):
+    """The configuration, a flag or the environment is wrong."""
+
+
+class InputError(MootError):
+    """What was to be reviewed cannot be read."""
+
+
+class NotFound(MootError):
+    """No run or finding has that name."""
+
+
+class Conflict(MootError):
+    """The run is not in a state that allows this."""
+
+
+class StoreError(MootError):
+    """The store cannot be reached, or a newer Moot wrote it."""

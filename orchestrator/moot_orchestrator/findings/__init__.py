@@ -1,0 +1,1 @@
+"""From claims to findings to a verdict."""

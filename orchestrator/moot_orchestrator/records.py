@@ -1,0 +1,245 @@
+"""What is stored about a run. Every record is frozen, and travels as JSON."""
+
+import hashlib
+import json
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+Effort = Literal["low", "medium", "high", "xhigh"]
+Severity = Literal["critical", "major", "minor", "nit"]
+Verdict = Literal["APPROVED", "REVISE", "SPLIT", "INCOMPLETE"]
+RunState = Literal["running", "paused", "finished", "interrupted", "cancelled", "crashed"]
+StepState = Literal["queued", "running", "done", "failed"]
+Failure = Literal[
+    "blank",  # no reply
+    "invalid",  # a reply that does not fit its schema, an echo, or an error message
+    "refused",
+    "cut_off",  # at the token limit or the output cap
+    "tools_failed",  # every tool call failed, so the agent saw nothing
+    "crashed",  # a non-zero exit, a signal, or a lost worker
+    "unavailable",  # the provider is down or rate-limiting
+    "unauthorized",
+    "quota",
+    "rejected",  # the provider refused the request for another reason
+    "too_long",  # the prompt does not fit the model's window
+    "unconfigured",
+    "timed_out",
+    "budget",
+    "stopped",  # cancelled or interrupted
+]
+
+
+def digest(*parts: object) -> str:
+    """A stable hash of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+class Record(BaseModel):
+    # Deferred, because building every validator at import would slow each command's start.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with these fields replaced."""
+        return self.model_copy(update=changes)
+
+
+class Usage(Record):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+    """None when the cost of any part is unknown."""
+    priced_usd: float = 0.0
+    """The cost of the parts that have a price: a lower bound, and what budgets count."""
+
+    @classmethod
+    def measured(
+        cls, input_tokens: int = 0, output_tokens: int = 0, cost_usd: float | None = None
+    ) -> Self:
+        return cls(
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cost_usd=cost_usd,
+            priced_usd=cost_usd or 0.0,
+        )
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        priced = round(self.priced_usd + other.priced_usd, 9)
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost_usd=None if None in (self.cost_usd, other.cost_usd) else priced,
+            priced_usd=priced,
+        )
+
+
+class Offer(Record):
+    """What a submitter may know of an agent: no command, path, URL or key.
+
+    An offer named `openai:*` stands for any model of that provider.
+    """
+
+    name: str
+    kind: str = "api"
+    model: str | None = None
+    vendor: str = ""
+    """Who made the model. Panels mix vendors, and a verifier comes from another one."""
+    provider: str = ""
+    """Whose rate limit a turn counts against."""
+    queue: str = ""
+    """The name under which workers offer it: its own, or its provider's wildcard."""
+    definition: str = ""
+    """A hash of the agent's configuration."""
+    sandbox: str = "none"
+    context_tokens: int | None = None
+    problem: str = ""
+    """Why it cannot run, with the remedy; empty when it can."""
+
+
+class Seat(Record):
+    """An agent and a persona."""
+
+    name: str
+    agent: Offer
+    persona: str = ""
+    """The persona's text. Flows put it into their prompts."""
+    lens: str = ""
+    """The name of the built-in persona, if it is one."""
+    effort: Effort | None = None
+    timeout: float = 900
+    retries: int = 1
+    repo_access: bool = True
+    mode: Literal["exec", "session"] = "exec"
+    when: Literal["always", "auto"] = "always"
+    paths: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()
+
+
+class Snapshot(Record):
+    """Frozen content, as git tree ids."""
+
+    tree: str
+    base_tree: str
+    project: str
+    """The same for every clone of a repository."""
+
+
+class Budget(Record):
+    max_cost: float | None = None
+    max_tokens: int | None = None
+    deadline: float | None = None
+    """A Unix time."""
+
+
+class Pause(Record):
+    """A question that waits for a person."""
+
+    id: str
+    key: str
+    question: str
+    choices: tuple[str, ...] = ()
+    free_text: bool = True
+    """Whether an answer that is none of the choices is accepted."""
+
+
+class Run(Record):
+    id: str
+    flow: str
+    title: str = ""
+    user: str = ""
+    created: float
+    version: str
+    snapshot: Snapshot | None = None
+    branch: str = ""
+    budget: Budget = Budget()
+    cache: bool = True
+    no_net: bool = False
+    state: RunState = "running"
+    detail: str = ""
+    verdict: Verdict | None = None
+    ended: float | None = None
+    pause: Pause | None = None
+    answers: dict[str, str] = {}  # noqa: RUF012
+    generation: int = 0
+    """How often the run was resumed. Steps that failed in an earlier generation are asked again."""
+    revision: int = 0
+    """Counts updates, so that of two that race only one takes effect."""
+
+
+class Question(Record):
+    """Everything that a turn needs."""
+
+    key: str
+    role: str
+    seat: Seat
+    prompt: str
+    reply: str
+    """The reply's pydantic model, as `module:name`. It is looked up, never imported."""
+    files: tuple[str, ...] = ()
+    data: dict[str, Any] = {}  # noqa: RUF012
+    """More for a command agent's MOOT_STEP file, and the context of the reply's validators."""
+    patch: str = ""
+    """Applied to the snapshot before the turn."""
+    writable: bool = False
+    test: str = ""
+    """A shell command, run in the sandbox before and after a writable turn."""
+    reuse: str = ""
+    """Steps of any run with an equal value share one result. Empty: never shared."""
+    reuse_checks_code: bool = False
+    """Share the result only while the files that the agent read are unchanged."""
+
+
+class Check(Record):
+    """One run of a question's test command."""
+
+    passed: bool
+    output: str
+
+
+class Step(Record):
+    """One question to one agent, and what came of it."""
+
+    id: str
+    key: str
+    digest: str
+    generation: int
+    role: str
+    seat: str
+    agent: str
+    model: str | None = None
+    state: StepState = "queued"
+    worker: str = ""
+    started: float | None = None
+    seconds: float = 0.0
+    attempts: int = 0
+    cached: bool = False
+    usage: Usage = Usage()
+    failure: Failure | None = None
+    detail: str = ""
+    """Why it failed; for a step that is done, what the user should know of it."""
+    reply: dict[str, Any] | None = None
+    patch: str = ""
+    """After a writable turn: the whole difference from the snapshot."""
+    before: Check | None = None
+    after: Check | None = None
+
+
+class Turn(Record):
+    """One attempt at a step, kept for the run's folder."""
+
+    text: str = ""
+    transcript: str = ""
+    error: str = ""
+
+
+class Event(Record):
+    """A run or a step as it stood after a change."""
+
+    id: str = ""
+    """Pass the last one seen to read on from there."""
+    run: Run | None = None
+    step: Step | None = None

@@ -1,0 +1,1 @@
+"""Runs, steps and events: one interface, with SQLite and Redis behind it."""

@@ -1,0 +1,1 @@
+"""Runs a command away from the host. Knows nothing of reviews."""

@@ -1,0 +1,84 @@
+"""What every backend provides.
+
+A command that fails is a `Result`. A sandbox that cannot start is a `SandboxError`.
+"""
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal, Protocol
+
+MAX_OUTPUT = 4 * 2**20
+
+
+class SandboxError(Exception):
+    """The sandbox does not work here. The message gives the remedy."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """All that a sandbox can reach, beyond the system's programs and libraries."""
+
+    workdir: Path | None = None
+    """The working directory's content. None: an empty folder."""
+    writable: bool = False
+    mounts: Sequence[Path] = ()
+    """Files and folders, read-only, at the same path."""
+    scratch: Path | None = None
+    """A folder of the caller's whose `home` and `tmp` serve as HOME and the temporary folder, so
+    that they outlive a command. None: each command gets empty ones of a bounded size."""
+    gateway: Path | None = None
+    """A unix socket, which commands reach as TCP at `Sandbox.gateway`."""
+    network: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    stdout: bytes
+    stderr: bytes
+    ended: Literal["exited", "timed_out", "flooded", "stopped"] = "exited"
+    """`flooded`: the output passed its cap, and the command was killed."""
+
+
+class Conversation(Protocol):
+    def __call__(self, stdin: BinaryIO, stdout: BinaryIO, /) -> None:
+        """Talk to a running command, which is ended when this returns."""
+
+
+class Sandbox(Protocol):
+    @property
+    def workdir(self) -> str:
+        """The working directory, as commands see it."""
+
+    @property
+    def home(self) -> str:
+        """HOME, as commands see it."""
+
+    @property
+    def gateway(self) -> str:
+        """`127.0.0.1:PORT`, at which commands reach the policy's socket."""
+
+    def put(self, name: str, content: bytes) -> str:
+        """Give commands a read-only file, and return its path as they see it."""
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        stdin: bytes | Conversation = b"",
+        env: Mapping[str, str] | None = None,
+        max_output: int = MAX_OUTPUT,
+        stop: threading.Event | None = None,
+    ) -> Result:
+        """Run a command to its end. No process of it is left when this returns."""
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def open(self, policy: Policy) -> AbstractContextManager[Sandbox]: ...

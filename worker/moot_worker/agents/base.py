@@ -1,0 +1,61 @@
+"""What a turn gives an agent, and what it gets back."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from moot_orchestrator.config import AgentConfig
+from moot_orchestrator.records import Failure, Question, Usage
+from moot_sandbox.interface import Backend
+
+
+@dataclass(frozen=True)
+class Task:
+    """One turn's work."""
+
+    question: Question
+    prompt: str
+    """The question's prompt, the reply's schema and, on a retry, what was wrong."""
+    schema: dict[str, Any]
+    agent: AgentConfig
+    keys: Mapping[str, str]
+    """The environment over keys.env. Nothing of it may enter the sandbox."""
+    backend: Backend
+    workdir: Path | None
+    """A shared checkout, or a copy if the question is writable. None: the prompt alone."""
+    deadline: float
+    """On `time.monotonic`."""
+    stop: threading.Event
+    no_net: bool = False
+    throttled: Callable[[float], None] = lambda seconds: None
+    """Call it on a 429 with the wait that the provider asked for, so that other turns wait too."""
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0.0)
+
+
+@dataclass(frozen=True)
+class Output:
+    """An agent's final message, not yet validated. A failed turn still has usage and transcript."""
+
+    text: str = ""
+    transcript: str = ""
+    usage: Usage = field(default_factory=Usage.measured)
+    failure: Failure | None = None
+    detail: str = ""
+    """Why it failed, with the remedy; else what the user should know, as that effort was not set."""
+    reads: frozenset[str] | None = None
+    """The paths of all files that the reply can depend on. None: any file."""
+
+
+class Agent(Protocol):
+    """A module of this package, named in `KINDS`."""
+
+    def problem(self, agent: AgentConfig, keys: Mapping[str, str], sandbox: str) -> str:
+        """Why this agent cannot run here, with the remedy; empty if it can. Must be quick."""
+
+    def answer(self, task: Task) -> Output: ...
