@@ -1,0 +1,53 @@
+"""Scratch git repositories."""
+
+import os
+import subprocess
+from pathlib import Path
+
+ENVIRONMENT = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_AUTHOR_NAME": "Test",
+    "GIT_AUTHOR_EMAIL": "test@example.invalid",
+    "GIT_COMMITTER_NAME": "Test",
+    "GIT_COMMITTER_EMAIL": "test@example.invalid",
+}
+
+
+class Repo:
+    """A repository on branch `main`, made at `path` unless one is there."""
+
+    def __init__(self, path, *init_options):
+        self.path = Path(path)
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not (self.path / ".git").exists():
+            self.git("init", "--quiet", "--initial-branch=main", *init_options)
+
+    def git(self, *args, check=True):
+        """Run git here, and return its output without the last line end."""
+        done = subprocess.run(
+            ["git", *map(str, args)],
+            cwd=self.path,
+            env={"PATH": os.environ["PATH"], **ENVIRONMENT},
+            capture_output=True,
+            check=False,
+        )
+        assert done.returncode == 0 or not check, done.stderr.decode(errors="replace")
+        return os.fsdecode(done.stdout).removesuffix("\n")
+
+    def write(self, files):
+        """Write `{path: text or bytes}`. None removes the file."""
+        for name, content in files.items():
+            file = self.path / name
+            if content is None:
+                file.unlink()
+            else:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def commit(self, message, files=None):
+        """Write the files, commit everything, and return the commit's id."""
+        self.write(files or {})
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", message)
+        return self.git("rev-parse", "HEAD")
