@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -98,6 +99,8 @@ class Offer(Record):
     context_tokens: int | None = None
     problem: str = ""
     """Why it cannot run, with the remedy; empty when it can."""
+    suffixes: tuple[str, ...] = ()
+    """The endings of the only files that it can read. Empty: it reads any."""
 
 
 class Seat(Record):
@@ -134,6 +137,16 @@ class Budget(Record):
     deadline: float | None = None
     """A Unix time."""
 
+    def exceeded(self, spent: Usage, now: float) -> str:
+        """Which limit was reached, with the remedy; empty if none was."""
+        if self.max_cost is not None and spent.priced_usd >= self.max_cost:
+            return f"the budget of ${self.max_cost:g} is spent; resume with a higher --max-cost"
+        if self.max_tokens is not None and spent.tokens >= self.max_tokens:
+            return f"{self.max_tokens:,} tokens are spent; resume with a higher --max-tokens"
+        if self.deadline is not None and now >= self.deadline:
+            return "the deadline has passed; resume to go on"
+        return ""
+
 
 class Pause(Record):
     """A question that waits for a person."""
@@ -168,6 +181,12 @@ class Run(Record):
     """How often the run was resumed. Steps that failed in an earlier generation are asked again."""
     revision: int = 0
     """Counts updates, so that of two that race only one takes effect."""
+
+    def stopped(self, state: RunState, detail: str) -> "Run":
+        """This run, ended before its flow was."""
+        return self.but(
+            state=state, detail=detail, verdict="INCOMPLETE", pause=None, ended=time.time()
+        )
 
 
 class Question(Record):
@@ -226,6 +245,13 @@ class Step(Record):
     """After a writable turn: the whole difference from the snapshot."""
     before: Check | None = None
     after: Check | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("done", "failed")
+
+    def failed(self, failure: Failure, detail: str) -> "Step":
+        return self.but(state="failed", failure=failure, detail=detail)
 
 
 class Turn(Record):

@@ -1,0 +1,221 @@
+"""What a flow calls.
+
+A flow is run again from its top whenever the steps that it waits for have ended, so it must
+depend on nothing but its input, its steps' replies and the snapshot.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from moot_orchestrator.changes.records import Tree
+from moot_orchestrator.errors import MootError
+from moot_orchestrator.prompts import fence
+from moot_orchestrator.prompts import prompt as bundled_prompt
+from moot_orchestrator.records import Pause, Question, Run, Seat, Step, digest
+from moot_orchestrator.replies import reference
+from moot_orchestrator.results import Result
+
+T = TypeVar("T", bound=BaseModel)
+
+
+class Waiting(BaseException):
+    """Ends a replay. It is no `Exception`, so that a flow's own handlers let it pass."""
+
+
+class StepFailed(MootError):
+    """A step has no reply. Left uncaught, it ends the run as INCOMPLETE."""
+
+
+class Diverged(BaseException):
+    """The flow asks something else than it did when the step was recorded."""
+
+
+@dataclass
+class Replay:
+    """One pass of a flow over a run's recorded steps."""
+
+    run: Run
+    recorded: Mapping[str, Sequence[Step]]
+    """By key, oldest first."""
+    open_tree: Callable[[], Tree | None]
+    missing: list[tuple[Step, Question]] = field(default_factory=list)
+    used: dict[str, Step] = field(default_factory=dict)
+    draft: Result | None = None
+    pause: Pause | None = None
+    settled: int = 0
+    """How many of the used steps the flow has waited for."""
+    generation: int = 0
+    """The latest generation among those."""
+    sessions: dict[str, list[tuple[int, Question]]] = field(default_factory=dict)
+
+    def step_for(self, question: Question) -> Step:
+        key, seat = question.key, question.seat
+        if key in self.used:
+            raise ValueError(f"Two steps have the key {key!r}; give each ask() its own key=.")
+        asked = digest(question.model_dump(mode="json", exclude_defaults=True))
+        step = self._recorded(key, asked)
+        if step is None:
+            step = Step(
+                id=f"{self.run.generation}-{asked[:16]}",
+                key=key,
+                digest=asked,
+                generation=self.run.generation,
+                role=question.role,
+                seat=seat.name,
+                agent=seat.agent.name,
+                model=seat.agent.model,
+            )
+            self.missing.append((step, question))
+        if seat.mode == "session":
+            self.sessions.setdefault(seat.name, []).append((len(self.used), question))
+        self.used[key] = step
+        return step
+
+    def _recorded(self, key: str, asked: str) -> Step | None:
+        standing = [
+            step
+            for step in reversed(self.recorded.get(key, ()))
+            if step.state == "done" or step.generation == self.run.generation
+        ]
+        same = next((step for step in standing if step.digest == asked), None)
+        # A question may change with a reply that a resume brought in, and for no other reason.
+        if same is None and standing and standing[0].generation >= self.generation:
+            raise Diverged(
+                f"Step {key} is not the question that was recorded: the flow or its prompts have "
+                f"changed. Resume with the flow as it was (Moot {self.run.version}), or start anew."
+            )
+        return same
+
+    def settle(self) -> None:
+        """Wait for every step asked so far."""
+        for step in list(self.used.values())[self.settled :]:
+            if not step.ended:
+                raise Waiting
+            self.generation = max(self.generation, step.generation)
+        self.settled = len(self.used)
+
+    def session(self, seat: Seat) -> str:
+        """What this seat was asked, and answered, before the flow last waited."""
+        return "\n\n".join(
+            f"{fence('earlier question', question.prompt)}\n"
+            f"{fence('your reply', json.dumps(self.used[question.key].reply, ensure_ascii=False))}"
+            for position, question in self.sessions.get(seat.name, ())
+            if position < self.settled and self.used[question.key].state == "done"
+        )
+
+
+current: ContextVar[Replay] = ContextVar("replay")
+
+
+def _replay() -> Replay:
+    try:
+        return current.get()
+    except LookupError:
+        raise MootError("This works only inside a flow that Moot runs: use `moot run`.") from None
+
+
+@dataclass(frozen=True)
+class Asked(Generic[T]):
+    """A step that was asked. Reading from it waits for every step asked so far."""
+
+    seat: Seat
+    _step: Step
+    _position: int
+    _model: type[T]
+    _data: Mapping[str, Any]
+
+    @property
+    def step(self) -> Step:
+        """Its record: why it failed, its usage, and the patch of a writable step."""
+        if self._position >= _replay().settled:
+            _replay().settle()
+        return self._step
+
+    @property
+    def reply(self) -> T | None:
+        """The validated reply, or None if the step failed."""
+        if self.step.state != "done":
+            return None
+        return self._model.model_validate_json(json.dumps(self.step.reply), context=self._data)
+
+    def result(self) -> T:
+        """The validated reply. If the step failed, raises `StepFailed`."""
+        reply = self.reply
+        if reply is None:
+            raise StepFailed(f"Step {self._step.key} failed: {self._step.detail}")
+        return reply
+
+
+def ask(
+    seat: Seat,
+    prompt: str,
+    reply: type[T],
+    *,
+    key: str,
+    role: str = "ask",
+    files: Iterable[str] = (),
+    data: Mapping[str, Any] | None = None,
+    patch: str = "",
+    writable: bool = False,
+    test: str = "",
+    reuse: str = "",
+    reuse_checks_code: bool = False,
+) -> Asked[T]:
+    """Put one question to one seat, without waiting. `Question` describes the options."""
+    replay = _replay()
+    if earlier := replay.session(seat):
+        prompt, reuse = bundled_prompt("session", earlier=earlier, question=prompt), ""
+    question = Question(
+        key=key,
+        role=role,
+        seat=seat,
+        prompt=prompt,
+        reply=reference(reply),
+        files=tuple(files),
+        data=dict(data or {}),
+        patch=patch,
+        writable=writable,
+        test=test,
+        reuse=reuse,
+        reuse_checks_code=reuse_checks_code,
+    )
+    position = len(replay.used)
+    return Asked(seat, replay.step_for(question), position, reply, question.data)
+
+
+def gather(steps: Iterable[Asked[T]]) -> list[T | None]:
+    """Wait for steps that run side by side. A failed one's reply is None."""
+    asked = list(steps)  # A generator must ask them all before the first is waited for.
+    return [step.reply for step in asked]
+
+
+def pause(question: str, choices: Sequence[str] = (), *, key: str, free_text: bool = True) -> str:
+    """Wait for a person's answer. Until it comes, the run holds no worker and no terminal."""
+    replay = _replay()
+    replay.settle()
+    pause_id = digest(key, question)[:16]
+    if pause_id in replay.run.answers:
+        return replay.run.answers[pause_id]
+    replay.pause = Pause(
+        id=pause_id,
+        key=key,
+        question=question,
+        choices=tuple(choices),
+        free_text=free_text or not choices,
+    )
+    raise Waiting
+
+
+def draft(result: Result) -> None:
+    """Say what the run has so far: the report of a dry, paused or stopped run."""
+    _replay().draft = result
+
+
+def snapshot() -> Tree | None:
+    """The content that the run's agents see, or None if it was started outside a repository."""
+    return _replay().open_tree()

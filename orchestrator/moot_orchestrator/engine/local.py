@@ -1,0 +1,126 @@
+"""The local runner: threads in the process that started the run."""
+
+import fcntl
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import IO, Protocol
+
+from moot_orchestrator.changes.records import Tree
+from moot_orchestrator.changes.vault import Vault
+from moot_orchestrator.engine.replay import advance
+from moot_orchestrator.records import Offer, Run, Snapshot, Step, Turn
+from moot_orchestrator.store.base import Store
+
+log = logging.getLogger(__name__)
+WORKER = "local"
+POLL_SECONDS = 0.25
+
+
+class Performer(Protocol):
+    """The worker package's side of a step."""
+
+    def offers(self) -> list[Offer]: ...
+
+    def admit(self, run: Run) -> None: ...
+
+    def perform(self, run: Run, step: Step, stop: threading.Event) -> tuple[Step, list[Turn]]: ...
+
+
+class LocalRunner:
+    detached = False
+
+    def __init__(
+        self, store: Store, vault: Vault, performer: Performer, locks: Path, jobs: int
+    ) -> None:
+        self.store = store
+        self._vault = vault
+        self._performer = performer
+        self._locks = locks
+        self._pool = ThreadPoolExecutor(jobs, "step")
+        self._closing = threading.Event()
+        self._drivers: list[threading.Thread] = []
+        locks.mkdir(exist_ok=True)
+
+    def offers(self) -> list[Offer]:
+        return self._performer.offers()
+
+    def admit(self, run: Run) -> None:
+        self._performer.admit(run)
+
+    def tree(self, snapshot: Snapshot) -> Tree:
+        return self._vault.tree(snapshot)
+
+    def launch(self, run: Run) -> None:
+        # Held while the run is driven. The kernel lets go of it however this process ends.
+        lock = (self._locks / run.id).open("w")
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        driver = threading.Thread(target=self._drive, args=(run, lock), daemon=True)
+        self._drivers = [*(other for other in self._drivers if other.is_alive()), driver]
+        driver.start()
+
+    def abandoned(self, run: Run) -> bool:
+        # Between the write that makes a run `running` and its launch, nothing holds the lock.
+        for delay in (0, 0.1, 0.9):
+            time.sleep(delay)
+            with (self._locks / run.id).open("w") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return False
+        return True
+
+    def close(self) -> None:
+        self._closing.set()
+        for driver in self._drivers:
+            driver.join()
+        self._pool.shutdown()
+
+    def _drive(self, run: Run, lock: IO[str]) -> None:
+        with lock:
+            try:
+                while not self._closing.is_set():
+                    steps = advance(self.store, run.id, self.tree)
+                    if not steps or not self._perform_all(run, steps):
+                        break
+                if self._closing.is_set() and (latest := self._current(run)):
+                    self.store.update(latest.stopped("interrupted", "It was interrupted."))
+            except Exception as error:
+                log.debug("run %s crashed", run.id, exc_info=True)
+                if latest := self._current(run):
+                    self.store.update(latest.stopped("crashed", f"Internal error: {error}"))
+
+    def _perform_all(self, run: Run, steps: Sequence[Step]) -> bool:
+        """False if the run was stopped meanwhile."""
+        stop = threading.Event()
+        futures = [self._pool.submit(self._perform, run, step, stop) for step in steps]
+        try:
+            while waiting := wait(futures, POLL_SECONDS).not_done:
+                if self._closing.is_set() or not self._current(run):
+                    stop.set()
+                    for future in waiting:
+                        future.cancel()
+                    wait(future for future in waiting if not future.cancelled())
+                    return False
+        finally:
+            stop.set()
+        for future in futures:
+            future.result()
+        return self._current(run) is not None
+
+    def _perform(self, run: Run, step: Step, stop: threading.Event) -> None:
+        if stop.is_set() or self._closing.is_set():
+            return
+        step = step.but(state="running", worker=WORKER, started=time.time())
+        self.store.record(run.id, step)
+        self.store.record(run.id, *self._performer.perform(run, step, stop))
+
+    def _current(self, run: Run) -> Run | None:
+        """The stored run, unless it was stopped or resumed by someone else."""
+        latest = self.store.run(run.id)
+        if latest and latest.state == "running" and latest.generation == run.generation:
+            return latest
+        return None

@@ -1,0 +1,96 @@
+"""Advancing a run: the one mechanism behind starting, resuming, pausing and recovering."""
+
+import functools
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from moot_orchestrator.changes.records import Tree
+from moot_orchestrator.engine import registry
+from moot_orchestrator.engine.api import Diverged, Replay, StepFailed, Waiting, current
+from moot_orchestrator.errors import MootError, StoreError
+from moot_orchestrator.records import Run, Snapshot, Step
+from moot_orchestrator.results import Result
+from moot_orchestrator.store.base import Store
+
+log = logging.getLogger(__name__)
+OpenTree = Callable[[Snapshot], Tree]
+
+
+def replay(
+    run: Run, input: str, steps: Sequence[Step], open_tree: OpenTree
+) -> tuple[Replay, Result | None]:
+    """Run the flow until it waits. The result is None unless it came to its end."""
+    recorded = defaultdict(list)
+    for step in steps:
+        recorded[step.key].append(step)
+    tree = functools.cache(lambda: open_tree(run.snapshot) if run.snapshot else None)
+    state = Replay(run, recorded, tree)
+    token = current.set(state)
+    try:
+        value = registry.load(run.flow).call(input)
+        state.settle()
+    except Waiting:
+        return state, None
+    except StepFailed as error:
+        return state, _incomplete(state.draft or Result(), str(error))
+    finally:
+        current.reset(token)
+    return state, _conclude(value, [step for step in state.used.values() if step.state != "done"])
+
+
+def advance(store: Store, run_id: str, open_tree: OpenTree) -> list[Step]:
+    """Replay a run that waits for no step, store what follows, and return the steps to perform.
+
+    Safe to call at any time and from several places: of two that race, one changes nothing.
+    """
+    run = store.run(run_id)
+    if run is None or run.state != "running":
+        return []
+    steps = store.steps(run_id)
+    if any(step.generation == run.generation and not step.ended for step in steps):
+        return []
+    input = store.input(run_id)
+    try:
+        state, result = replay(run, input, steps, open_tree)
+        latest = result or state.draft
+        dumped = latest.model_dump_json() if latest else None
+    except StoreError:
+        raise
+    except (Exception, Diverged, SystemExit) as error:
+        log.debug("the flow of run %s crashed", run_id, exc_info=True)
+        known = isinstance(error, MootError | Diverged)
+        detail = str(error) if known else f"The flow raised {type(error).__name__}: {error}"
+        store.update(run.stopped("crashed", detail))
+        return []
+    if result is not None:
+        run = run.but(state="finished", verdict=result.verdict, ended=time.time())
+    elif state.pause is not None:
+        verdict = latest.verdict if latest and latest.verdict in ("REVISE", "SPLIT") else None
+        run = run.but(state="paused", pause=state.pause, verdict=verdict)
+    if store.update(run, state.missing, dumped) is None:
+        return []
+    return [step for step, _ in state.missing]
+
+
+def _conclude(value: object, failed: Sequence[Step]) -> Result:
+    """A flow that returns a `Result` has weighed its failed steps; any other has not."""
+    if isinstance(value, Result):
+        result = value
+        failed = [step for step in failed if step.failure == "budget"]
+    else:
+        outcome = to_jsonable_python(value)
+        plain = isinstance(value, BaseModel | dict)
+        result = Result(outcome=outcome if plain else {"result": outcome})
+    if not failed:
+        return result
+    return _incomplete(result, f"{len(failed)} steps were not done: {failed[0].detail}.")
+
+
+def _incomplete(result: Result, why: str) -> Result:
+    # Without its gate, the verdict stays INCOMPLETE whatever is dismissed later.
+    return result.but(verdict="INCOMPLETE", gate=None, notes=(*result.notes, why))

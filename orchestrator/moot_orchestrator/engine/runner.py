@@ -1,0 +1,33 @@
+"""What a client asks of the local runner and of the cluster."""
+
+from typing import Protocol
+
+from moot_orchestrator.changes.records import Tree
+from moot_orchestrator.records import Offer, Run, Snapshot
+from moot_orchestrator.store.base import Store
+
+
+class Runner(Protocol):
+    @property
+    def store(self) -> Store: ...
+
+    @property
+    def detached(self) -> bool:
+        """Whether a run goes on when this process ends."""
+
+    def offers(self) -> list[Offer]:
+        """The agents that steps can go to."""
+
+    def admit(self, run: Run) -> None:
+        """Make ready for a run that is about to be created: send its snapshot, or refuse it."""
+
+    def launch(self, run: Run) -> None:
+        """See that a stored, running run is advanced to its end or next pause. Does not wait."""
+
+    def abandoned(self, run: Run) -> bool:
+        """Whether a run that is stored as running has nothing left to drive it."""
+
+    def tree(self, snapshot: Snapshot) -> Tree: ...
+
+    def close(self) -> None:
+        """Let go. Runs that depend on this process are interrupted."""

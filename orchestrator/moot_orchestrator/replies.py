@@ -1,0 +1,99 @@
+"""From what an agent printed to a validated reply."""
+
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.records import Failure
+
+T = TypeVar("T", bound=BaseModel)
+
+_OBJECT_START = re.compile(r'\{\s*+"')
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
+_ECHO_LENGTH = 200
+
+
+class BadReply(Exception):
+    """The message goes back to the agent as the reason to try again."""
+
+    def __init__(self, failure: Failure, reason: str) -> None:
+        super().__init__(reason)
+        self.failure = failure
+
+
+def reference(model: type[BaseModel]) -> str:
+    name = f"{model.__module__}:{model.__qualname__}"
+    if _lookup(name) is not model:
+        raise ConfigError(f"Define the reply {model.__name__} at the top level of its module.")
+    return name
+
+
+def resolve(name: str) -> type[BaseModel]:
+    """The model that a loaded flow defines. Nothing is imported: the name came from the store."""
+    model = _lookup(name)
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        raise ConfigError(f"The reply {name} is not defined here; install the same flows and Moot.")
+    return model
+
+
+def _lookup(name: str) -> object:
+    module, _, attribute = name.partition(":")
+    return getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
+
+
+def last_object(text: str) -> str:
+    """The last top-level JSON object, by its braces, in one pass.
+
+    One that never closes is an error even after a whole one: the real reply was cut off.
+    """
+    found, position = "", 0
+    while start := _OBJECT_START.search(text, position):
+        depth = 0
+        for token in _TOKEN.finditer(text, start.start()):
+            depth += {"{": 1, "}": -1}.get(token[0], 0)
+            if depth == 0:
+                position = token.end()
+                found = text[start.start() : position]
+                break
+        else:
+            raise BadReply("cut_off", "the JSON object is cut off before its closing brace")
+    if not found:
+        raise BadReply("invalid", f"the reply holds no JSON object: {text.strip()[:200]!r}")
+    return found
+
+
+def parse(
+    text: str, model: type[T], prompt: str, context: Mapping[str, Any] | None = None
+) -> tuple[T, dict[str, Any]]:
+    """The reply, and the JSON that it was validated from."""
+    if not text.strip():
+        raise BadReply("blank", "the reply is blank")
+    # The prompt quotes reviewed code, which can hold an object that looks like an approval.
+    text = text.rpartition(prompt.strip())[2]
+    if not text.strip() or _echoes(text, prompt):
+        raise BadReply("invalid", "the reply is an echo of the prompt")
+    found = last_object(text)
+    try:
+        value = from_json(found, allow_inf_nan=False)
+    except ValueError as error:
+        raise BadReply("invalid", f"the reply is not valid JSON: {error}") from None
+    if value.get("error") and "error" not in model.model_fields:
+        raise BadReply("invalid", f"the reply is an error message: {str(value['error'])[:200]}")
+    try:
+        return model.model_validate_json(found, context=context), value
+    except ValidationError as error:
+        problems = [
+            f"{'.'.join(map(str, problem['loc'])) or 'reply'}: {problem['msg']}"
+            for problem in error.errors()[:8]
+        ]
+        raise BadReply("invalid", "; ".join(problems)) from None
+
+
+def _echoes(text: str, prompt: str) -> bool:
+    opening = prompt.strip()[:_ECHO_LENGTH]
+    return len(opening) == _ECHO_LENGTH and opening in text

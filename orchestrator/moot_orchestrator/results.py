@@ -1,0 +1,194 @@
+"""What a flow returns, and the report that is made of it."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from moot_orchestrator.records import (
+    Effort,
+    Failure,
+    Pause,
+    Record,
+    RunState,
+    Severity,
+    Usage,
+    Verdict,
+)
+
+Status = Literal["confirmed", "refuted", "unverified", "contested", "dismissed"]
+SeatState = Literal["delivered", "failed", "timed_out", "unconfigured", "skipped", "planned"]
+
+
+class Claim(Record):
+    """What one seat said."""
+
+    seat: str
+    file: str
+    line: int
+    severity: Severity
+    claim: str
+    failure: str = ""
+    fix: str = ""
+    quote: str = ""
+
+
+class Excerpt(Record):
+    start: int
+    lines: tuple[str, ...]
+
+
+class Ruling(Record):
+    """What one verifier said."""
+
+    verifier: str
+    status: Literal["confirmed", "refuted", "unverifiable"]
+    reason: str
+    evidence: str = ""
+
+
+class Rebuttal(Record):
+    seat: str
+    stands: bool
+    argument: str
+
+
+class Finding(Record):
+    """Claims that describe one defect."""
+
+    id: str
+    file: str
+    line: int
+    severity: Severity
+    claim: str
+    status: Status = "unverified"
+    reason: str = ""
+    claims: tuple[Claim, ...]
+    anchored: bool = False
+    """Whether the snapshot has this file and line."""
+    excerpt: Excerpt | None = None
+    rulings: tuple[Ruling, ...] = ()
+    rebuttals: tuple[Rebuttal, ...] = ()
+    history: Literal["new", "still_open", "resolved", "not_reexamined"] | None = None
+    """Against the last review of the same branch, if there was one."""
+    aliases: tuple[str, ...] = ()
+    """The ids that the same defect had in earlier runs."""
+    dismissed_by: str = ""
+
+    @property
+    def seats(self) -> list[str]:
+        return list(dict.fromkeys(claim.seat for claim in self.claims))
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Dismissal(Record):
+    finding: Finding
+    reason: str
+    user: str
+    time: float
+
+
+class Target(Record):
+    base: str | None = None
+    digest: str = ""
+    """The verdict holds for exactly this content."""
+    head: str | None = None
+
+
+class SeatRow(Record):
+    name: str
+    agent: str
+    model: str | None = None
+    sandbox: str | None = None
+    effort: Effort | None = None
+    state: SeatState
+    detail: str = ""
+    why: str = ""
+    """Why it sat."""
+
+
+class CoverageRow(Record):
+    path: str
+    old_path: str | None = None
+    state: Literal["reviewed", "skipped", "failed", "planned"]
+    reason: str = ""
+    added: int = 0
+    removed: int = 0
+    seats: tuple[str, ...] = ()
+    """The seats that delivered on all of it."""
+
+
+class Gate(Record):
+    """With the findings, all that a verdict is computed from."""
+
+    fail_on: Severity = "major"
+    gaps: tuple[str, ...] = ()
+    """The work that was not done."""
+
+
+class Result(Record):
+    """What a flow returns."""
+
+    verdict: Verdict | None = None
+    target: Target = Field(default_factory=Target)
+    gate: Gate | None = None
+    seats: tuple[SeatRow, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    earlier: tuple[Finding, ...] = ()
+    """Findings of the last review that this one did not make: resolved, or not re-examined."""
+    coverage: tuple[CoverageRow, ...] = ()
+    notes: tuple[str, ...] = ()
+    outcome: dict[str, Any] = Field(default_factory=dict)
+    documents: dict[str, str] = Field(default_factory=dict)
+    """Files for the run's folder, by relative path. The JSON report leaves them out."""
+
+
+class StepRow(Record):
+    key: str
+    role: str
+    seat: str
+    state: Literal["planned", "queued", "running", "done", "failed"]
+    attempts: int = 0
+    cached: bool = False
+    worker: str = ""
+    started: float | None = None
+    seconds: float = 0.0
+    agent: str = ""
+    model: str | None = None
+    usage: Usage = Field(default_factory=Usage)
+    failure: Failure | None = None
+    detail: str = ""
+
+
+class Estimate(Record):
+    """A dry run's first round, before any tool call, retry or verifier."""
+
+    calls: int
+    input_tokens: int
+    cost_usd: float | None
+
+
+class Report(Result):
+    """A run's result, with its steps and usage."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    format_version: Literal[1] = Field(1, alias="schema")
+    run: str
+    flow: str
+    title: str = ""
+    user: str = ""
+    created: float = 0.0
+    seconds: float = 0.0
+    state: RunState | Literal["planned"] = "finished"
+    detail: str = ""
+    pause: Pause | None = None
+    steps: tuple[StepRow, ...] = ()
+    usage: Usage = Field(default_factory=Usage)
+    estimate: Estimate | None = None
+
+    @property
+    def exit_code(self) -> int:
+        return {None: 0, "APPROVED": 0, "REVISE": 1, "SPLIT": 1, "INCOMPLETE": 3}[self.verdict]

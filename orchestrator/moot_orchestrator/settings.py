@@ -1,0 +1,59 @@
+"""What the environment says."""
+
+import getpass
+from pathlib import Path
+
+import platformdirs
+from pydantic import AliasChoices, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from moot_orchestrator.errors import ConfigError
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="MOOT_", env_ignore_empty=True, frozen=True, defer_build=True
+    )
+
+    config: Path | None = None
+    state_dir: Path = Field(default_factory=lambda: platformdirs.user_state_path("moot"))
+    redis_url: str | None = Field(None, repr=False)
+    lease_seconds: float = Field(30, ge=1)
+    user: str = Field(default_factory=_login)
+    url: str | None = None
+    token: SecretStr | None = None
+    diff_base: str | None = Field(
+        None, validation_alias=AliasChoices("MOOT_DIFF_BASE", "DEBATE_DIFF_BASE")
+    )
+
+    @classmethod
+    def load(cls) -> "Settings":
+        try:
+            return cls()
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ConfigError(f"MOOT_{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
+
+    @property
+    def config_path(self) -> Path:
+        """The user's configuration, which need not exist unless it was named."""
+        path = self.config or platformdirs.user_config_path("moot") / "moot.toml"
+        return path.expanduser().absolute()
+
+    def state(self) -> Path:
+        """The state folder, made if need be. It holds private code, so only its owner may enter."""
+        folder = self.state_dir.expanduser().resolve()
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot make the state folder {folder}: {error.strerror}. Set MOOT_STATE_DIR."
+            ) from None
+        return folder

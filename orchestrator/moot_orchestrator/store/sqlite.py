@@ -1,0 +1,220 @@
+"""The local store: one SQLite file that several Moot processes share."""
+
+import fcntl
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from moot_orchestrator.errors import NotFound, StoreError
+from moot_orchestrator.records import Event, Question, Run, Step, Turn, Usage
+from moot_orchestrator.store.base import FORMAT, check_format
+
+PAGE = 100
+POLL_SECONDS = 0.1
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE runs (id TEXT PRIMARY KEY, created REAL, revision INTEGER, record TEXT,
+    input_tokens INTEGER DEFAULT 0, output_tokens INTEGER DEFAULT 0, priced_usd REAL DEFAULT 0);
+CREATE INDEX runs_by_age ON runs (created);
+CREATE TABLE steps (run TEXT REFERENCES runs ON DELETE CASCADE, id TEXT, ended INTEGER, record TEXT,
+    UNIQUE (run, id));
+CREATE TABLE documents (run TEXT REFERENCES runs ON DELETE CASCADE, name TEXT, zipped BLOB,
+    UNIQUE (run, name));
+CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT,
+    run TEXT REFERENCES runs ON DELETE CASCADE, record TEXT);
+CREATE INDEX events_by_run ON events (run, id);
+CREATE TABLE items (name TEXT, key TEXT, value TEXT, written REAL, UNIQUE (name, key));
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class SqliteStore:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._changed = threading.Condition()
+        with self._guarded(), path.with_suffix(".lock").open("w") as lock:
+            # SQLite's busy timeout does not cover two processes that both switch to WAL.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
+            try:
+                (found,) = self._db.execute("PRAGMA user_version").fetchone()
+                check_format(found, str(path))
+                self._db.executescript(
+                    "PRAGMA auto_vacuum=INCREMENTAL; PRAGMA journal_mode=WAL;"
+                    "PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON;" + ("" if found else SCHEMA)
+                )
+            except BaseException:
+                self._db.close()
+                raise
+
+    def create(self, run: Run, input: str) -> None:
+        with self._transaction():
+            self._db.execute(
+                "INSERT INTO runs (id, created, revision, record) VALUES (?, ?, ?, ?)",
+                (run.id, run.created, run.revision, run.model_dump_json()),
+            )
+            self._write(run.id, "input", input)
+            self._announce(run.id, Event(run=run))
+
+    def run(self, run_id: str) -> Run | None:
+        rows = self._rows("SELECT record FROM runs WHERE id = ?", run_id)
+        return Run.model_validate_json(rows[0][0]) if rows else None
+
+    def find(self, prefix: str) -> list[str]:
+        query = "SELECT id FROM runs WHERE id >= ? AND id < ? LIMIT 10"
+        return [run_id for (run_id,) in self._rows(query, prefix, prefix + "~")]
+
+    def runs(self, before: float | None = None) -> Iterator[Run]:
+        query = "SELECT created, record FROM runs WHERE created < ? ORDER BY created DESC LIMIT ?"
+        while rows := self._rows(query, float("inf") if before is None else before, PAGE):
+            yield from (Run.model_validate_json(record) for _, record in rows)
+            before = rows[-1][0]
+
+    def update(
+        self, run: Run, ask: Sequence[tuple[Step, Question]] = (), result: str | None = None
+    ) -> Run | None:
+        new = run.but(revision=run.revision + 1)
+        with self._transaction():
+            if not self._db.execute(
+                "UPDATE runs SET revision = ?, record = ? WHERE id = ? AND revision = ?",
+                (new.revision, new.model_dump_json(), run.id, run.revision),
+            ).rowcount:
+                return None
+            for step, question in ask:
+                self._db.execute(
+                    "INSERT INTO steps VALUES (?, ?, 0, ?)",
+                    (run.id, step.id, step.model_dump_json()),
+                )
+                self._write(run.id, f"question/{step.id}", question.model_dump_json())
+                self._announce(run.id, Event(step=step))
+            if result is not None:
+                self._write(run.id, "result", result)
+            self._announce(run.id, Event(run=new))
+        return new
+
+    def delete(self, run_id: str) -> None:
+        self._rows("DELETE FROM runs WHERE id = ?", run_id)
+
+    def input(self, run_id: str) -> str:
+        return self._required(run_id, "input")
+
+    def result(self, run_id: str) -> str | None:
+        return self._read(run_id, "result")
+
+    def steps(self, run_id: str) -> list[Step]:
+        rows = self._rows("SELECT record FROM steps WHERE run = ? ORDER BY rowid", run_id)
+        return [Step.model_validate_json(record) for (record,) in rows]
+
+    def question(self, run_id: str, step_id: str) -> Question:
+        return Question.model_validate_json(self._required(run_id, f"question/{step_id}"))
+
+    def record(self, run_id: str, step: Step, turns: Sequence[Turn] = ()) -> bool:
+        with self._transaction():
+            if not self._db.execute(
+                "UPDATE steps SET ended = ?, record = ? WHERE run = ? AND id = ? AND NOT ended",
+                (step.ended, step.model_dump_json(), run_id, step.id),
+            ).rowcount:
+                return False
+            if step.ended:
+                used = step.usage
+                self._db.execute(
+                    "UPDATE runs SET input_tokens = input_tokens + ?, priced_usd = priced_usd + ?,"
+                    " output_tokens = output_tokens + ? WHERE id = ?",
+                    (used.input_tokens, used.priced_usd, used.output_tokens, run_id),
+                )
+                dumped = ",".join(turn.model_dump_json() for turn in turns)
+                self._write(run_id, f"turns/{step.id}", f"[{dumped}]")
+            self._announce(run_id, Event(step=step))
+        return True
+
+    def turns(self, run_id: str, step_id: str) -> list[Turn]:
+        return TypeAdapter(list[Turn]).validate_json(self._read(run_id, f"turns/{step_id}") or "[]")
+
+    def spent(self, run_id: str) -> Usage:
+        query = "SELECT input_tokens, output_tokens, priced_usd FROM runs WHERE id = ?"
+        return Usage.measured(*next(iter(self._rows(query, run_id)), ()))
+
+    def events(self, run_id: str, after: str = "", wait: float = 0) -> list[Event]:
+        query = "SELECT id, record FROM events WHERE run = ? AND id > ? ORDER BY id LIMIT 1000"
+        until = time.monotonic() + wait
+        with self._changed:
+            while not (rows := self._rows(query, run_id, after or 0)) and time.monotonic() < until:
+                # Only this process's writes notify, so poll for the others'.
+                self._changed.wait(POLL_SECONDS)
+        return [Event.model_validate_json(record).but(id=str(number)) for number, record in rows]
+
+    def get(self, table: str, key: str) -> str | None:
+        rows = self._rows("SELECT value FROM items WHERE name = ? AND key = ?", table, key)
+        return str(rows[0][0]) if rows else None
+
+    def put(self, table: str, key: str, value: str, expires: bool = False) -> None:
+        written = time.time() if expires else None
+        self._rows("REPLACE INTO items VALUES (?, ?, ?, ?)", table, key, value, written)
+
+    def remove(self, table: str, key: str) -> None:
+        self._rows("DELETE FROM items WHERE name = ? AND key = ?", table, key)
+
+    def items(self, table: str) -> dict[str, str]:
+        return dict(self._rows("SELECT key, value FROM items WHERE name = ?", table))
+
+    def expire(self, before: float) -> None:
+        """Drop the expiring values written before that time, and give back free space."""
+        self._rows("DELETE FROM items WHERE written < ?", before)
+        with self._guarded():
+            self._db.executescript("PRAGMA incremental_vacuum")
+
+    def close(self) -> None:
+        with self._changed:
+            self._db.close()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with self._changed:
+                yield
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(
+                f"Cannot use {self._path}: {error}. Check the disk and the folder's permissions, "
+                "or set MOOT_STATE_DIR to another folder."
+            ) from error
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._guarded():
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield
+            self._changed.notify_all()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._guarded():
+            return self._db.execute(query, values).fetchall()
+
+    def _announce(self, run_id: str, event: Event) -> None:
+        self._db.execute(
+            "INSERT INTO events (run, record) VALUES (?, ?)", (run_id, event.model_dump_json())
+        )
+
+    def _write(self, run_id: str, name: str, text: str) -> None:
+        self._db.execute(
+            "REPLACE INTO documents VALUES (?, ?, ?)",
+            (run_id, name, zlib.compress(text.encode(), 1)),
+        )
+
+    def _read(self, run_id: str, name: str) -> str | None:
+        rows = self._rows("SELECT zipped FROM documents WHERE run = ? AND name = ?", run_id, name)
+        return zlib.decompress(rows[0][0]).decode() if rows else None
+
+    def _required(self, run_id: str, name: str) -> str:
+        text = self._read(run_id, name)
+        if text is None:
+            raise NotFound(f"Run {run_id} is gone; `moot runs` lists those that are kept.")
+        return text

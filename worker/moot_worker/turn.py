@@ -1,0 +1,195 @@
+"""Performing one step, the same way on both runners."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from moot_orchestrator import replies
+from moot_orchestrator.changes.records import Tree
+from moot_orchestrator.changes.vault import Vault
+from moot_orchestrator.engine import registry
+from moot_orchestrator.errors import MootError, StoreError
+from moot_orchestrator.prompts import fence, prompt
+from moot_orchestrator.records import Check, Question, Run, Step, Turn
+from moot_orchestrator.store.base import Store
+from moot_sandbox.interface import Policy, SandboxError
+from moot_worker import agents
+from moot_worker.agents.base import Output, Task
+from moot_worker.checkouts import Checkouts
+from moot_worker.host import Host
+from moot_worker.reuse import Reuse
+
+log = logging.getLogger(__name__)
+
+WORTH_RETRYING = {"blank", "invalid", "refused", "cut_off", "tools_failed", "crashed", "unavailable"}
+TEST_OUTPUT_CHARS = 20_000
+
+
+@dataclasses.dataclass
+class Work:
+    """One step on one host. The run's snapshot must be in the vault."""
+
+    host: Host
+    store: Store
+    vault: Vault
+    checkouts: Checkouts
+    run: Run
+    step: Step
+    stop: threading.Event
+    throttled: Callable[[float], None] = lambda seconds: None
+    refusal: str = ""
+    """A limit of the runner's that forbids spending, as a user's daily cap."""
+    turns: list[Turn] = dataclasses.field(default_factory=list)
+
+    def perform(self) -> tuple[Step, list[Turn]]:
+        """The ended step. Raises only `StoreError`, and only before anything was spent."""
+        started = time.monotonic()
+        try:
+            self._perform()
+        except StoreError:
+            raise
+        except Exception as error:
+            log.debug("step %s crashed", self.step.key, exc_info=True)
+            known = isinstance(error, MootError | SandboxError)
+            self.step = self.step.failed("crashed", str(error) if known else repr(error))
+        return self.step.but(seconds=round(time.monotonic() - started, 3)), self.turns
+
+    def _perform(self) -> None:
+        question = self.store.question(self.run.id, self.step.id)
+        offer = self.host.offer(question.seat.agent.name)
+        if offer.problem:
+            self.step = self.step.failed("unconfigured", offer.problem)
+            return
+        self.step = self.step.but(model=offer.model)
+        snapshot = self.run.snapshot
+        tree = self.vault.tree(snapshot).patched(question.patch) if snapshot else None
+        reuse = Reuse(self.store, self.run, question, offer, tree)
+        if shared := reuse.recall():
+            self.step = self.step.but(
+                state="done", cached=True, reply=shared.reply, detail=shared.detail
+            )
+            self.turns.append(
+                Turn(text=json.dumps(shared.reply), transcript=f"Reused from {shared.source}")
+            )
+            return
+        spent = self.store.spent(self.run.id)
+        if over := self.refusal or self.run.budget.exceeded(spent, time.time()):
+            self.step = self.step.failed("budget", over)
+            return
+        registry.load(self.run.flow)  # It defines the reply's model.
+        output = self._attempts(question, replies.resolve(question.reply), tree)
+        if self.step.reply is not None:
+            # The reply is paid for: a store that is away must not lose it over its cache.
+            with contextlib.suppress(StoreError):
+                reuse.remember(self.step.reply, self.step.detail, output.reads)
+
+    def _attempts(self, question: Question, model: type[BaseModel], tree: Tree | None) -> Output:
+        schema = _schema(model)
+        first = prompt("reply", question=question.prompt, schema=json.dumps(schema))
+        text = first
+        for attempt in range(question.seat.retries + 1):
+            # Each turn starts from a clean copy, so that a failed one leaves no half-made edit.
+            with self._workdir(question, tree) as workdir:
+                output = self._turn(self._task(question, text, schema, workdir), model, tree)
+            if self.step.failure not in WORTH_RETRYING or attempt == question.seat.retries:
+                break
+            if self.stop.is_set() or self.run.budget.exceeded(self.step.usage, time.time()):
+                break
+            text = prompt("retry", question=first, reason=fence("reason", self.step.detail))
+        return output
+
+    def _turn(self, task: Task, model: type[BaseModel], tree: Tree | None) -> Output:
+        question = task.question
+        before = self.step.before or self._test(task, tree, question.test)
+        task = dataclasses.replace(task, deadline=self._deadline(question))
+        output = agents.load(task.agent.kind).answer(task)
+        self.step = self.step.but(
+            attempts=self.step.attempts + 1, usage=self.step.usage + output.usage, before=before
+        )
+        self.turns.append(Turn(text=output.text, transcript=output.transcript))
+        try:
+            if output.failure:
+                raise replies.BadReply(output.failure, output.detail)
+            _, reply = replies.parse(output.text, model, task.prompt, question.data)
+        except replies.BadReply as bad:
+            self.step = self.step.failed(bad.failure, str(bad))
+            if bad.failure == "timed_out" and (self.run.budget.deadline or 1e99) <= time.time():
+                self.step = self.step.failed("budget", "the deadline has passed; resume to go on")
+            self.turns[-1] = self.turns[-1].but(error=self.step.detail)
+            return output
+        if question.writable and tree and self.run.snapshot and task.workdir:
+            patch = self.vault.diff(self.run.snapshot.tree, task.workdir)
+            edited = self.vault.tree(self.run.snapshot).patched(patch)
+            self.step = self.step.but(patch=patch, after=self._test(task, edited, question.test))
+        self.step = self.step.but(state="done", failure=None, detail=output.detail, reply=reply)
+        return output
+
+    def _workdir(
+        self, question: Question, tree: Tree | None
+    ) -> AbstractContextManager[Path | None]:
+        if tree is None or not question.seat.repo_access:
+            return contextlib.nullcontext()
+        return (self.checkouts.copy if question.writable else self.checkouts.shared)(tree.id)
+
+    def _task(
+        self, question: Question, text: str, schema: dict[str, Any], workdir: Path | None
+    ) -> Task:
+        agent = self.host.agent(question.seat.agent.name)
+        assert agent is not None, "its offer had no problem"
+        return Task(
+            question=question,
+            prompt=text,
+            schema=schema,
+            agent=agent,
+            keys=self.host.keys,
+            backend=self.host.backend,
+            workdir=workdir,
+            deadline=self._deadline(question),
+            stop=self.stop,
+            no_net=self.run.no_net,
+            throttled=self.throttled,
+        )
+
+    def _deadline(self, question: Question) -> float:
+        seconds = question.seat.timeout
+        if self.run.budget.deadline is not None:
+            seconds = min(seconds, self.run.budget.deadline - time.time())
+        return time.monotonic() + seconds
+
+    def _test(self, task: Task, tree: Tree | None, command: str) -> Check | None:
+        """Run on a copy of its own, so that it tests just the patch and adds nothing to it."""
+        if not command or tree is None:
+            return None
+        unconfined = task.backend.name == "none"
+        if unconfined and (self.host.shared or self.host.config.sandbox.backend != "none"):
+            raise SandboxError("A test command needs a sandbox; `moot doctor` says how to get one.")
+        with (
+            self.checkouts.copy(tree.id) as copy,
+            task.backend.open(Policy(copy, writable=True, mounts=task.agent.mounts)) as sandbox,
+        ):
+            result = sandbox.run(
+                ["/bin/sh", "-c", f"exec 2>&1\n{command}"],
+                timeout=task.question.seat.timeout,
+                stop=self.stop,
+            )
+        output = (result.stdout + result.stderr).decode(errors="replace")
+        if len(output) > TEST_OUTPUT_CHARS:
+            output = f"[only the end is kept]\n{output[-TEST_OUTPUT_CHARS:]}"
+        if result.ended != "exited":
+            output += f"\n[{result.ended.replace('_', ' ')}]"
+        return Check(passed=result.ended == "exited" and result.code == 0, output=output)
+
+
+@functools.cache
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    return model.model_json_schema()
