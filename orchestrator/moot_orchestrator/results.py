@@ -190,5 +190,9 @@ class Report(Result):
     estimate: Estimate | None = None
 
     @property
+    def has_failed_steps(self) -> bool:
+        return any(step.state == "failed" for step in self.steps)
+
+    @property
     def exit_code(self) -> int:
         return {None: 0, "APPROVED": 0, "REVISE": 1, "SPLIT": 1, "INCOMPLETE": 3}[self.verdict]

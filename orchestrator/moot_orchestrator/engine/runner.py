@@ -19,7 +19,7 @@ class Runner(Protocol):
         """The agents that steps can go to."""
 
     def admit(self, run: Run) -> None:
-        """Make ready for a run that is about to be created: send its snapshot, or refuse it."""
+        """Make ready for a run that is about to start or go on: send its snapshot, or refuse."""
 
     def launch(self, run: Run) -> None:
         """See that a stored, running run is advanced to its end or next pause. Does not wait."""

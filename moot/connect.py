@@ -1,0 +1,34 @@
+"""Choosing where runs happen: in this process, or on a cluster."""
+
+from moot.client import Client
+from moot_orchestrator.changes.vault import Vault
+from moot_orchestrator.config import Config
+from moot_orchestrator.engine.runner import Runner
+from moot_orchestrator.settings import Settings
+
+JOBS = 16
+
+
+def open_vault(settings: Settings) -> Vault:
+    return Vault(settings.state() / "snapshots")
+
+
+def open_runner(settings: Settings, config: Config, jobs: int = JOBS) -> Runner:
+    vault = open_vault(settings)
+    if settings.redis_url:
+        from moot_orchestrator.engine.cluster import ClusterRunner
+
+        return ClusterRunner(settings, vault)
+
+    from moot_orchestrator.engine.local import LocalRunner
+    from moot_orchestrator.store.sqlite import SqliteStore
+    from moot_worker.local import LocalPerformer
+
+    store = SqliteStore(settings.state() / "moot.db")
+    performer = LocalPerformer(settings, config, store, vault)
+    return LocalRunner(store, vault, performer, settings.state() / "locks", jobs)
+
+
+def connect(settings: Settings, config: Config | None = None, jobs: int = JOBS) -> Client:
+    """Without a configuration, the client can read and control runs, but seats no agent."""
+    return Client(open_runner(settings, config or Config(), jobs), settings.user)

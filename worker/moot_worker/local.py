@@ -1,0 +1,62 @@
+"""Performing steps in the process that started the run."""
+
+import threading
+from pathlib import Path
+
+from moot_orchestrator.changes.vault import Vault
+from moot_orchestrator.config import Config
+from moot_orchestrator.config_files import load_config, load_keys
+from moot_orchestrator.records import Offer, Record, Run, Step, Turn
+from moot_orchestrator.settings import Settings
+from moot_orchestrator.store.base import Store
+from moot_worker.checkouts import Checkouts
+from moot_worker.host import Host
+from moot_worker.turn import Work
+
+TABLE = "origins"
+
+
+class Origin(Record):
+    """How a run was configured, so that `moot resume` needs none of its flags. It holds no key."""
+
+    path: Path
+    config: Config
+
+
+class LocalPerformer:
+    def __init__(self, settings: Settings, config: Config, store: Store, vault: Vault) -> None:
+        self._settings = settings
+        self._store = store
+        self._vault = vault
+        self._host = Host(config, load_keys(settings))
+        self._hosts: dict[str, Host] = {}
+        self._checkouts = Checkouts(vault, settings.state() / "checkouts")
+
+    def offers(self) -> list[Offer]:
+        return self._host.offers()
+
+    def admit(self, run: Run) -> None:
+        if stored := self._store.get(TABLE, run.id):
+            self._hosts[run.id] = self._host_from(Origin.model_validate_json(stored))
+        else:
+            origin = Origin(path=self._settings.config_path, config=self._host.config)
+            self._store.put(TABLE, run.id, origin.model_dump_json())
+
+    def perform(self, run: Run, step: Step, stop: threading.Event) -> tuple[Step, list[Turn]]:
+        host = self._hosts.get(run.id, self._host)
+        return Work(host, self._store, self._vault, self._checkouts, run, step, stop).perform()
+
+    def _host_from(self, origin: Origin) -> Host:
+        """The run's agents as they are defined today: mending one is a reason to resume."""
+        settings, config = self._settings, self._host.config
+        if not settings.config and origin.path.is_file():
+            settings = settings.model_copy(update={"config": origin.path})
+            config = load_config(settings)
+        asked = self._host.config.sandbox
+        return Host(
+            config.but(
+                agents=origin.config.agents | config.agents,
+                sandbox=origin.config.sandbox if asked.backend == "auto" else asked,
+            ),
+            load_keys(settings),
+        )
