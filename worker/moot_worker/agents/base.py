@@ -47,7 +47,7 @@ class Output:
     usage: Usage = field(default_factory=Usage.measured)
     failure: Failure | None = None
     detail: str = ""
-    """Why it failed, with the remedy; else what the user should know, as that effort was not set."""
+    """Why it failed, with the remedy; else what the user should know of it."""
     reads: frozenset[str] | None = None
     """The paths of all files that the reply can depend on. None: any file."""
 

@@ -1,0 +1,260 @@
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.mock_model import MockModel, Reply
+from tests.support.programs import ask, plant
+
+GPT = {"model": "openai:gpt-5.5"}
+MODELS = [
+    "openai:gpt-5.5",
+    "anthropic:claude-opus-4-7",
+    "google:gemini-3.1-pro-preview",
+    "openrouter:openai/gpt-5.5",
+    "deepseek:deepseek-v4-pro",
+]
+DONE = '{"findings": []}'
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return plant(tmp_path / "repo", {"app.py": "one\ntwo\n", "lib/util.py": "needle\n"})
+
+
+def calling(*calls):
+    """A model that makes these calls, one at a time, and then answers."""
+
+    def script(request):
+        done = len(request.results)
+        return Reply(calls=[calls[done]]) if done < len(calls) else DONE
+
+    return script
+
+
+def turn(script, workdir=None, agent=GPT, **more):
+    with MockModel(script) as mock:
+        return ask(agent, workdir, mock.env(), **more), mock.requests
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_provider_gets_its_model_effort_and_key_and_reads_a_file(model, repo):
+    script = calling(("read", {"path": "app.py"}))
+    output, requests = turn(script, repo, {"model": model}, effort="high")
+    provider, name = model.split(":")
+    assert (output.failure, output.detail, output.text) == (None, "", DONE)
+    assert {(r.model, r.effort, r.key) for r in requests} == {
+        (name, "high", f"dummy-{provider}-key")
+    }
+    assert requests[0].tools == ["read", "search", "list", "run"]
+    assert requests[1].results == ["1\tone\n2\ttwo"]
+    assert (output.usage.input_tokens, output.usage.output_tokens) == (200, 40)
+    assert output.usage.cost_usd > 0
+    assert output.reads == {"app.py"}
+    assert "[call read]" in output.transcript
+
+
+def test_anthropic_is_asked_to_cache_and_openai_not_to_store(repo):
+    _, [request] = turn(lambda request: DONE, repo, {"model": MODELS[1]})
+    assert "cache_control" in str(request.body)
+    _, [request] = turn(lambda request: DONE, repo)
+    assert request.body["store"] is False
+
+
+def test_a_base_url_gets_the_whole_model_name_and_nothing_of_an_openai_account():
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        os.environ[f"OPENAI_{name}"] = "private"
+    os.environ["OPENAI_CUSTOM_HEADERS"] = "X-Token: private"
+    with MockModel() as mock:
+        local = {"model": "openai:local", "base_url": mock.url + "/v1"}
+        output = ask(local, effort="high", no_net=True)
+        ask(local | {"key_env": "MINE"}, keys={"MINE": "my-key\r\n"})
+    bare, keyed = mock.requests
+    assert (bare.api, bare.model, bare.key, bare.tools) == ("chat", "openai:local", "", [])
+    assert keyed.key == "my-key"
+    assert "private" not in str([bare.headers, keyed.headers])
+    assert (output.failure, output.usage.cost_usd, output.usage.tokens) == (None, None, 120)
+    assert "effort cannot be set" in output.detail
+
+
+def test_no_net_calls_no_provider():
+    output, requests = turn(lambda request: DONE, no_net=True)
+    assert (output.failure, requests) == ("unconfigured", [])
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("reply", "failure"),
+    [
+        (Reply(DONE, finish="length"), "cut_off"),
+        (Reply(finish="length"), "cut_off"),
+        (Reply(DONE, finish="refusal"), "refused"),
+        (Reply(finish="refusal"), "refused"),
+        (Reply(), "blank"),
+        (Reply("bad key", status=401), "unauthorized"),
+        (Reply("no such model", status=404), "rejected"),
+    ],
+)
+def test_a_failure_has_its_name_and_is_not_paid_for_again(model, reply, failure):
+    output, requests = turn(lambda request: reply, agent={"model": model})
+    assert (output.failure, len(requests)) == (failure, 1), output.detail
+    assert output.usage.tokens == (120 if reply.status == 200 else 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "reply", "failure"),
+    [
+        (MODELS[0], Reply(status=429, code="insufficient_quota"), "quota"),
+        (MODELS[0], Reply(status=400, code="context_length_exceeded"), "too_long"),
+        (MODELS[1], Reply("Your credit balance is too low to access", status=400), "quota"),
+        (MODELS[1], Reply("prompt is too long: 300000 tokens > 200000", status=400), "too_long"),
+        (MODELS[3], Reply("Insufficient credits", status=402), "quota"),
+        (MODELS[4], Reply("Insufficient Balance", status=402), "quota"),
+    ],
+)
+def test_quota_and_window_errors_fail_at_once(model, reply, failure):
+    output, requests = turn(lambda request: reply, agent={"model": model})
+    assert (output.failure, len(requests)) == (failure, 1), output.detail
+
+
+def test_a_key_that_the_server_repeats_is_hidden():
+    output, _ = turn(lambda request: Reply(f"Wrong key {request.key}.", status=401))
+    assert output.detail == "HTTP 401: Wrong key [key]; check OPENAI_API_KEY"
+
+
+@pytest.mark.parametrize("model", MODELS[:3])
+def test_a_rate_limit_is_waited_out_and_passed_on(model):
+    wait = {"retry-after": "0"}
+    replies = iter([Reply(status=429, headers=wait), Reply(status=503, headers=wait), DONE])
+    waits = []
+    output, _ = turn(lambda request: next(replies), agent={"model": model}, throttled=waits.append)
+    assert (output.failure, output.text, waits) == (None, DONE, [0])
+
+
+def test_a_provider_that_stays_down_is_unavailable():
+    output, requests = turn(lambda request: Reply(status=500, headers={"retry-after": "0"}))
+    assert (output.failure, len(requests)) == ("unavailable", 5)
+
+
+def test_a_stop_ends_the_wait_and_keeps_what_was_spent(repo):
+    stop = threading.Event()
+
+    def script(request):
+        if not request.results:
+            return Reply(calls=[("list", {})])
+        stop.set()
+        return Reply(DONE, delay=600)
+
+    output, _ = turn(script, repo, stop=stop)
+    assert (output.failure, output.usage.tokens, output.usage.cost_usd) == ("stopped", 120, None)
+    assert output.usage.priced_usd > 0
+    assert "app.py" in output.transcript
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply(DONE, delay=600), Reply(calls=[("run", {"command": "sleep 600"})])]
+)
+def test_the_deadline_ends_a_slow_model_or_tool(reply, repo):
+    assert turn(lambda request: reply, repo, seconds=1)[0].failure == "timed_out"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [("read", {"path": "gone"}), ("read", {"file": 1}), ("read", {"path": "\0"}), ("fetch", {})],
+)
+def test_an_answer_after_only_failed_calls_is_a_failure(call, repo):
+    assert turn(calling(call), repo)[0].failure == "tools_failed"
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_at_the_tool_limit_the_model_is_made_to_answer(model, repo):
+    def script(request):
+        return Reply(calls=[("list", {})] * 2) if request.tools else DONE
+
+    output, requests = turn(script, repo, {"model": model, "max_tool_calls": 3})
+    assert (output.failure, output.text, output.reads) == (None, DONE, None)
+    assert "max_tool_calls = 3" in output.detail
+    assert ["app.py" in result for result in requests[-1].results] == [True, True, True, False]
+
+
+def test_a_model_that_ignores_the_tool_limit_is_cut_off(repo):
+    output, _ = turn(lambda request: Reply(calls=[("list", {})]), repo, GPT | {"max_tool_calls": 1})
+    assert output.failure == "cut_off"
+
+
+def test_tools_search_list_and_share_their_scratch_space(repo):
+    output, requests = turn(
+        calling(
+            ("search", {"pattern": "ne+dle"}),
+            ("list", {"name": "u*.py"}),
+            ("run", {"command": "echo kept > ~/note; echo x > app.py"}),
+            ("run", {"command": "cat ~/note; env"}),
+        ),
+        repo,
+    )
+    found, listed, refused, kept = requests[-1].results
+    assert (output.failure, found, listed) == (None, "lib/util.py:1:needle", "lib/util.py")
+    assert "Read-only" in refused
+    assert kept.startswith("kept\n")
+    assert "dummy" not in kept
+
+
+def test_clipped_results_say_so(repo):
+    plant(repo, {"long.txt": "line\n" * 9000, "wide.txt": "w" * 99_000})
+    calls = [("read", {"path": "long.txt"}), ("read", {"path": "wide.txt"})]
+    calls += [("search", {"pattern": "line"}), ("run", {"command": "yes"})]
+    results = turn(calling(*calls), repo)[1][-1].results
+    assert all("[Clipped" in result and len(result) < 41_000 for result in results)
+    assert results[0].endswith("800\tline\n[Clipped. Read on with start=801.]")
+
+
+def test_without_a_sandbox_nothing_runs_and_tools_stay_in_the_workdir(repo):
+    plant(repo.parent, {"secret": "canary"})
+    (repo / "link").symlink_to(repo.parent)
+    calls = [("read", {"path": p}) for p in ("../secret", "link/secret", f"{repo.parent}/secret")]
+    calls += [("search", {"pattern": "canar.", "path": path}) for path in (".", "link", "..")]
+    calls += [("write", {"path": "link/secret", "content": ""}), ("list", {"path": ".."})]
+    _, requests = turn(calling(*calls), repo, sandbox="none", writable=True)
+    assert requests[0].tools == ["read", "search", "list", "edit", "write"]
+    assert [("outside" in result) for result in requests[-1].results].count(False) == 1
+    assert "canary" not in str(requests[-1].results)
+    assert (repo.parent / "secret").read_text() == "canary"
+
+
+def test_an_author_edits_and_writes_and_keeps_line_endings(repo):
+    plant(repo, {"dos.txt": "a\r\nb\r\nc\r\n"})
+    script = calling(
+        ("edit", {"path": "dos.txt", "old": "a\nb", "new": "x\ny"}),
+        ("edit", {"path": "app.py", "old": "o", "new": "0"}),
+        ("write", {"path": "new/-f.txt", "content": "é"}),
+    )
+    _, requests = turn(script, repo, writable=True)
+    assert (repo / "dos.txt").read_bytes() == b"x\r\ny\r\nc\r\n"
+    assert "occurs 2 times" in requests[-1].results[1]
+    assert (repo / "new/-f.txt").read_text() == "é"
+
+
+def test_turns_on_many_threads_keep_their_own_replies():
+    with MockModel(lambda request: request.prompt) as mock, ThreadPoolExecutor(15) as pool:
+
+        def one(number):
+            return ask({"model": MODELS[number % 5]}, keys=mock.env(), prompt=str(number))
+
+        outputs = list(pool.map(one, range(15)))
+    assert [output.text for output in outputs] == [str(number) for number in range(15)]
+
+
+def test_checking_agents_imports_no_heavy_library():
+    code = """
+import sys
+from moot_orchestrator.config import AgentConfig
+from moot_worker import agents
+for kind in agents.KINDS:
+    command = () if kind == "api" else ("true",)
+    agents.load(kind).problem(AgentConfig(kind=kind, model="openai:m", command=command), {}, "none")
+print(sorted({"pydantic_ai", "httpx2", "acp"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

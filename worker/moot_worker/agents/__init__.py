@@ -1,0 +1,34 @@
+"""The ways to reach a model. Each kind is a module, imported when it is first used."""
+
+import importlib
+import shutil
+from collections.abc import Mapping
+from typing import cast, get_args
+
+from moot_orchestrator.config import AgentConfig, Kind
+from moot_orchestrator.providers import vendor_of
+from moot_worker.agents.base import Agent
+from moot_worker.agents.endpoints import OWN_PROVIDERS, endpoint_of
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+def load(kind: str) -> Agent:
+    return cast(Agent, importlib.import_module(f"{__name__}.{kind}"))
+
+
+def describe(agent: AgentConfig) -> tuple[str, str]:
+    """Who made the agent's model, and whose rate limit it counts against. Empty: unknown."""
+    endpoint = endpoint_of(agent, {})
+    vendor = vendor_of(endpoint.model) or ("" if agent.base_url else OWN_PROVIDERS.get(agent.kind))
+    provider = "" if agent.base_url else endpoint.provider
+    return agent.vendor or vendor or "", agent.provider or provider
+
+
+def discover(keys: Mapping[str, str]) -> dict[str, AgentConfig]:
+    """The installed agent programs. Each one's `problem` says what it still lacks."""
+    return {
+        kind: AgentConfig.model_validate({"kind": kind})
+        for kind in ("codex", "claude", "gemini", "opencode", "agy")
+        if shutil.which(kind, path=keys.get("PATH"))
+    }

@@ -1,0 +1,113 @@
+"""A tool that prints SARIF as a reviewer: its results on the changed lines become claims."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from ruff import find_ruff_bin  # type: ignore[import-untyped]
+
+from moot_orchestrator.config import AgentConfig
+from moot_orchestrator.records import Severity, Usage
+from moot_sandbox.interface import Policy
+from moot_sandbox.programs import search_path
+from moot_worker.agents.base import Output, Task
+from moot_worker.agents.processes import decode, fault, locate, missing, tail
+from moot_worker.agents.sarif import Alert, alerts
+
+SYNTAX = "invalid-syntax"
+# The longest prefix decides. Major: the code fails when it runs, or lets its input run as code.
+RUFF_RULES: dict[Severity, str] = {
+    "major": "E9 F50 F521 F524 F525 F62 F63 F70 F82 F901 PLE B002 B012 B016 B030 "
+    "S307 S501 S506 S602 S605",
+    "minor": "E722 F402 F504 F522 F523 F60 F632 F811 B003 B004 B005 B006 B015 B018 B020 B023 B025 "
+    "B032 B035 ASYNC2 PLW0127 PLW0129 PLW0133 PLW0177 PLW0711 PLW1501 "
+    "S102 S113 S301 S324 S608 T100",
+    "nit": "F401 F541 F841",
+}
+_SEVERITIES = {rule: severity for severity, rules in RUFF_RULES.items() for rule in rules.split()}
+_LEVELS: dict[str, Severity] = {"error": "major", "warning": "minor"}
+_RUFF_ARGUMENTS = (
+    *("check", "--isolated", "--no-cache", "--ignore-noqa", "--output-format=sarif"),
+    *("--target-version=py314", f"--select={','.join(_SEVERITIES)}"),
+)
+_MAX_LOG = 64 * 2**20
+
+
+def covers(agent: AgentConfig, path: str) -> bool:
+    """Whether the tool's silence about this file means that it was checked."""
+    return bool(agent.command) or path.endswith((".py", ".pyi"))
+
+
+def problem(agent: AgentConfig, keys: Mapping[str, str], sandbox: str) -> str:
+    return missing(agent.command[0], agent, keys) if agent.command else ""
+
+
+def answer(task: Task) -> Output:
+    agent, workdir = task.agent, task.workdir
+    if task.question.role != "review" or workdir is None:
+        detail = "an analyser can only review files; give this step to a model"
+        return Output(usage=Usage(), failure="unconfigured", detail=detail)
+    files = [f for f in task.question.files if covers(agent, f) and _regular(workdir / f)]
+    if not files:
+        return Output('{"findings": []}', usage=Usage(), detail="it can read none of these files")
+
+    if agent.command:
+        (program, mounts), arguments = locate(agent.command[0], task), list(agent.command[1:])
+    else:
+        program, arguments = str(Path(find_ruff_bin()).resolve()), list(_RUFF_ARGUMENTS)
+        mounts = [Path(program)]
+    at = arguments.index("{files}") if "{files}" in arguments else len(arguments)
+    arguments[at : at + 1] = [f"./{file}" for file in files]  # So that no name is an option.
+    policy = Policy(workdir=workdir, mounts=mounts, network=agent.network and not task.no_net)
+    with task.backend.open(policy) as sandbox:
+        result = sandbox.run(
+            [program, *arguments],
+            env={"PATH": search_path(program)},
+            timeout=task.seconds_left,
+            stop=task.stop,
+            max_output=_MAX_LOG,
+        )
+        root = sandbox.workdir
+
+    transcript = decode(result.stderr)
+    failure, detail = fault(result)
+    if result.ended == "exited" and 0 <= result.code < 126:
+        try:
+            found = alerts(decode(result.stdout), root)
+        except ValueError as error:
+            failure = failure or "invalid"
+            detail = f"{error} ({detail or tail(result.stderr) or 'exit 0'})"
+        else:
+            # Linters exit non-zero when they find something. With nothing found, it is a fault.
+            if found or not failure:
+                reply = json.dumps({"findings": _findings(task, files, found)})
+                reads = None if agent.command else frozenset(files)
+                return Output(reply, transcript, Usage(), reads=reads)
+    return Output("", transcript, Usage(), failure, detail)
+
+
+def _regular(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+def _findings(task: Task, files: list[str], found: list[Alert]) -> list[dict[str, object]]:
+    added = task.question.data.get("lines", {})
+    wanted = set(files)
+    findings: dict[object, dict[str, object]] = {}
+    for alert in found:
+        # A file that does not parse was not checked at all, wherever the error is. Its first
+        # error says so; the others follow from it.
+        unread = alert.rule in (SYNTAX, "E902")
+        changed = any(a <= alert.last and alert.first <= b for a, b in added.get(alert.path, ()))
+        if alert.path in wanted and (changed or unread or not alert.first):
+            claim = f"{alert.message} ({alert.rule})" if alert.rule else alert.message
+            finding = {"file": alert.path, "line": alert.first, "claim": claim}
+            findings.setdefault(
+                alert.path if unread else alert, finding | {"severity": _severity(task, alert)}
+            )
+    return list(findings.values())
+
+
+def _severity(task: Task, alert: Alert) -> Severity:
+    prefixes = [] if task.agent.command else list(filter(alert.rule.startswith, _SEVERITIES))
+    return _SEVERITIES[max(prefixes, key=len)] if prefixes else _LEVELS.get(alert.level, "nit")

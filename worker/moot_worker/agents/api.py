@@ -1,0 +1,32 @@
+"""The built-in agent. It calls its model from the worker; its tools run in the sandbox."""
+
+import threading
+from collections.abc import Mapping
+
+from moot_orchestrator.config import AgentConfig
+from moot_worker.agents.base import Output, Task
+from moot_worker.agents.endpoints import NO_NET, endpoint_of
+from moot_worker.agents.tools import toolbox
+
+# Threads that import one package by different routes can meet its modules half-initialised.
+_importing = threading.Lock()
+
+
+def problem(agent: AgentConfig, keys: Mapping[str, str], sandbox: str) -> str:
+    if agent.auth == "login":
+        return 'the built-in agent has no login; remove auth = "login" and set a key'
+    return endpoint_of(agent, keys).problem
+
+
+def answer(task: Task) -> Output:
+    endpoint = endpoint_of(task.agent, task.keys)
+    if task.no_net and not (task.agent.base_url and endpoint.loopback):
+        return Output(failure="unconfigured", detail=NO_NET)
+    if endpoint.problem:
+        return Output(failure="unconfigured", detail=endpoint.problem)
+    with _importing:
+        from moot_worker.agents import loop, models
+
+        model, http = models.connect(endpoint, task.seconds_left)
+    with toolbox(task) as tools:
+        return endpoint.finish(loop.converse(task, model, http, tools))

@@ -1,0 +1,46 @@
+"""Any program as an agent: the prompt on standard input, the reply on standard output."""
+
+import json
+from collections.abc import Mapping
+
+from moot_orchestrator.config import AgentConfig
+from moot_sandbox.interface import Policy
+from moot_sandbox.programs import search_path
+from moot_worker.agents.base import Output, Task
+from moot_worker.agents.processes import decode, fault, locate, missing
+
+
+def problem(agent: AgentConfig, keys: Mapping[str, str], sandbox: str) -> str:
+    return missing(agent.command[0], agent, keys)
+
+
+def answer(task: Task) -> Output:
+    question = task.question
+    step = {
+        "claims": [],
+        **question.data,
+        "role": question.role,
+        "seat": question.seat.name,
+        "schema": task.schema,
+        "files": question.files,
+        "key": question.key,
+        "effort": question.seat.effort,
+    }
+    program, mounts = locate(task.agent.command[0], task)
+    policy = Policy(
+        workdir=task.workdir,
+        writable=question.writable,
+        mounts=mounts,
+        network=task.agent.network and not task.no_net,
+    )
+    with task.backend.open(policy) as sandbox:
+        step_file = sandbox.put("step.json", json.dumps(step).encode())
+        result = sandbox.run(
+            [program, *task.agent.command[1:]],
+            stdin=task.prompt.encode(errors="replace"),
+            env={"MOOT_STEP": step_file, "PATH": search_path(program)},
+            timeout=task.seconds_left,
+            stop=task.stop,
+        )
+    failure, detail = fault(result)
+    return Output(decode(result.stdout), decode(result.stderr), failure=failure, detail=detail)

@@ -1,0 +1,88 @@
+"""Where an agent's model is, and which key may be sent there."""
+
+import ipaddress
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from urllib.parse import urlsplit
+
+from moot_orchestrator.config import AgentConfig
+from moot_orchestrator.providers import PROVIDERS, split_model
+from moot_worker.agents.base import Output
+
+OWN_PROVIDERS = {"codex": "openai", "claude": "anthropic", "gemini": "google", "agy": "google"}
+NO_NET = "--no-net allows only an agent whose base_url is on this machine"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: str
+    """Whose API it speaks. Empty: OpenAI's chat completions, served by someone else."""
+    model: str
+    url: str
+    key_names: tuple[str, ...]
+    key: str = field(repr=False)
+
+    @property
+    def loopback(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    @property
+    def problem(self) -> str:
+        names = " or ".join(self.key_names)
+        if names and not self.key:
+            return f"no key: set {names} in the environment or in keys.env"
+        if not (self.key.isascii() and self.key.isprintable()):
+            return f"{names} holds characters that no key has; copy the key again"
+        return ""
+
+    def finish(self, output: Output) -> Output:
+        """Add a failure's remedy, and remove the key, which some servers repeat in errors."""
+        remedy = {
+            "unauthorized": f"check {' or '.join(self.key_names) or 'the login, or set key_env'}",
+            "quota": "add credit or wait for the quota, then resume the run",
+            "too_long": "set context_tokens for this agent, or choose a model with a larger window",
+        }.get(output.failure or "")
+        detail = f"{output.detail.rstrip('.')}; {remedy}" if remedy else output.detail
+        return replace(output, detail=self._hide(detail), transcript=self._hide(output.transcript))
+
+    def _hide(self, text: str) -> str:
+        # Local servers take any word as their key, and hiding a short one would garble the text.
+        return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
+
+
+def endpoint_of(agent: AgentConfig, keys: Mapping[str, str]) -> Endpoint:
+    model = agent.model or ""
+    provider = OWN_PROVIDERS.get(agent.kind, "")
+    url = agent.base_url or ""
+    names: tuple[str, ...] = ()
+    if not url:
+        if agent.kind == "opencode" and not split_model(model)[0]:
+            model = model.replace("/", ":", 1)
+        named, model = split_model(model)
+        if provider := named or provider:
+            url, names = PROVIDERS[provider].endpoint(keys), PROVIDERS[provider].key_names
+    if agent.key_env:
+        names = (agent.key_env,)
+    key = next((keys[name].strip() for name in names if keys.get(name)), "")
+    return Endpoint(provider, model, url.rstrip("/"), names, key)
+
+
+def error_text(status: int, body: object) -> str:
+    """A provider's error in a line. All of them nest a `message`, each at its own depth."""
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+        body = inner
+    return f"HTTP {status}: {str(body or 'no reason given')[:600]}"
+
+
+@cache
+def tls() -> ssl.SSLContext:
+    """One context for all turns, because loading the trusted certificates is slow."""
+    import httpx2
+
+    return httpx2.create_ssl_context()

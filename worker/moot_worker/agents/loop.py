@@ -1,0 +1,200 @@
+"""The built-in agent's conversation with its model, on pydantic-ai."""
+
+import asyncio
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx2
+import pydantic_ai
+from pydantic_ai import Agent, RunContext, Tool, exceptions
+from pydantic_ai.capabilities import AbstractCapability, RetryOnModelErrors
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.usage import UsageLimits
+
+from moot_orchestrator.records import Failure, Usage
+from moot_worker.agents.base import Output, Task
+from moot_worker.agents.endpoints import error_text
+from moot_worker.agents.processes import ENDINGS
+from moot_worker.agents.tools import Toolbox, ToolError
+
+pydantic_ai.BANNER_ENABLED = False  # The banner also starts a version check over the network.
+
+ATTEMPTS = 5
+LONGEST_WAIT = 120
+ANSWER_NOW = "No tool calls are left. Give your final answer now, from what you have seen."
+# The first match counts.
+FAILURES: dict[type[Exception], Failure] = {
+    exceptions.ModelAuthenticationError: "unauthorized",
+    exceptions.ModelQuotaExceededError: "quota",
+    exceptions.ModelContextWindowExceededError: "too_long",
+    exceptions.ModelRequestRejectedError: "rejected",
+    exceptions.ContentFilterError: "refused",
+    exceptions.OutputTokenLimitExceeded: "cut_off",
+    exceptions.UsageLimitExceeded: "cut_off",
+    exceptions.ToolRetriesExceeded: "tools_failed",
+    exceptions.OutputRetriesExceeded: "blank",
+    exceptions.ModelEmptyResponseError: "blank",
+    exceptions.UnexpectedModelBehavior: "invalid",
+    exceptions.ModelAPIError: "unavailable",
+    exceptions.UserError: "rejected",
+}
+
+
+@dataclass
+class Tally:
+    """What has happened so far, which must survive the run's failure."""
+
+    responses: list[ModelResponse] = field(default_factory=list)
+    waiting: bool = False
+    served: int = 0
+    succeeded: int = 0
+
+    @property
+    def calls(self) -> int:
+        return sum(len(response.tool_calls) for response in self.responses)
+
+    def usage(self) -> Usage:
+        # A request that was abandoned may be billed, at a price that nobody told us.
+        total = Usage.measured() if self.waiting else Usage()
+        for used in (response.usage for response in self.responses):
+            cost = float(used.cost) if used.cost is not None and used.input_tokens else None
+            total += Usage.measured(used.input_tokens, used.output_tokens, cost)
+        return total
+
+
+@dataclass
+class Observer(AbstractCapability[None]):
+    tally: Tally
+
+    async def wrap_model_request(
+        self, ctx: RunContext[None], *, request_context: ModelRequestContext, handler: Any
+    ) -> ModelResponse:
+        self.tally.waiting = True
+        try:
+            response: ModelResponse = await handler(request_context)
+        except Exception:
+            self.tally.waiting = False
+            raise
+        self.tally.waiting = False
+        self.tally.responses.append(response)
+        return response
+
+
+def converse(task: Task, model: Model, http: httpx2.AsyncClient, tools: Toolbox | None) -> Output:
+    tally = Tally()
+    with pydantic_ai.capture_run_messages() as messages:
+        failure, detail = asyncio.run(_supervise(task, _agent(task, model, tools, tally), http))
+    last = tally.responses[-1] if tally.responses else None
+    text = (last and last.text) or ""
+    if last and last.finish_reason == "length":
+        failure, detail = "cut_off", "the reply was cut off at the model's token limit"
+    elif last and last.finish_reason == "content_filter":
+        failure, detail = "refused", detail or "the model refused to answer"
+    elif last and last.finish_reason == "error" and not failure:
+        failure, detail = "unavailable", "the provider ended the reply with an error"
+    elif not failure and tally.calls and not tally.succeeded:
+        failure, detail = "tools_failed", "every tool call failed, so the model saw nothing"
+    elif not failure:
+        detail = "; ".join(_notes(task, model, tally))
+    reads = tools.reads if tools else frozenset()
+    return Output(text, _transcript(messages), tally.usage(), failure, detail, reads)
+
+
+def _agent(task: Task, model: Model, tools: Toolbox | None, tally: Tally) -> Agent[None, str]:
+    limit = task.agent.max_tool_calls
+
+    def settings(ctx: RunContext[None]) -> ModelSettings:
+        # Writing the cache costs extra, and only a conversation with tools reads it again.
+        chosen = ModelSettings(cache=tools is not None)
+        if effort := task.question.seat.effort:
+            chosen["thinking"] = effort
+        if tools and tally.calls >= limit:
+            chosen["tool_choice"] = "none"
+        return chosen
+
+    def counted(tool: Callable[..., str]) -> Callable[..., str]:
+        @functools.wraps(tool)
+        def call(*arguments: Any, **named: Any) -> str:
+            tally.served += 1
+            if tally.served > limit:
+                raise exceptions.ToolFailed(ANSWER_NOW)
+            try:
+                result = tool(*arguments, **named)
+            except (ToolError, ValueError, OSError) as error:  # As for a NUL byte in a path.
+                raise exceptions.ToolFailed(str(error)) from error
+            tally.succeeded += 1
+            return f"{result}\n[{ANSWER_NOW}]" if tally.served == limit else result
+
+        return call
+
+    def transient(error: Exception) -> bool:
+        if isinstance(error, exceptions.ModelRateLimitError):
+            task.throttled(1.0 if error.retry_after is None else error.retry_after)
+        return isinstance(error, pydantic_ai.capabilities.TRANSIENT_MODEL_ERRORS)
+
+    offered = tools.offered() if tools else {}
+    return Agent(
+        model,
+        name="moot",
+        deps_type=type(None),
+        model_settings=settings,
+        tools=[Tool(counted(tool), name=name, sequential=True) for name, tool in offered.items()],
+        retries={"tools": limit, "output": 0},
+        capabilities=[
+            Observer(tally),
+            RetryOnModelErrors(retry_on=transient, max_attempts=ATTEMPTS, max_delay=LONGEST_WAIT),
+        ],
+    )
+
+
+async def _supervise(
+    task: Task, agent: Agent[None, str], http: httpx2.AsyncClient
+) -> tuple[Failure | None, str]:
+    limits = UsageLimits(request_limit=task.agent.max_tool_calls + 3)
+    async with http:
+        run = asyncio.create_task(agent.run(task.prompt, usage_limits=limits))
+        while not (run.done() or task.stop.is_set()) and task.seconds_left:
+            await asyncio.wait([run], timeout=0.1)
+        run.cancel()
+        try:
+            await run
+        except asyncio.CancelledError:
+            return ENDINGS["stopped" if task.stop.is_set() else "timed_out"]
+        except tuple(FAILURES) as error:
+            failure = next(name for kind, name in FAILURES.items() if isinstance(error, kind))
+            return failure, _reason(error)
+    return None, ""
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, exceptions.OutputRetriesExceeded):
+        return "the model's reply was empty"
+    if isinstance(error, exceptions.UsageLimitExceeded):
+        return "the model went on calling tools past max_tool_calls, and gave no answer"
+    if isinstance(error, exceptions.ModelHTTPError):
+        return error_text(error.status_code, error.body)
+    return str(getattr(error, "message", error))
+
+
+def _notes(task: Task, model: Model, tally: Tally) -> list[str]:
+    notes = []
+    thinks = model.profile.get("supports_thinking") or model.profile.get("thinking_always_enabled")
+    if task.question.seat.effort and not thinks:
+        notes.append("effort cannot be set for this model, so it ran at its default")
+    if tally.calls >= task.agent.max_tool_calls > 0:
+        notes.append(f"it had to answer at max_tool_calls = {task.agent.max_tool_calls}")
+    return notes
+
+
+def _transcript(messages: list[ModelMessage]) -> str:
+    entries = []
+    for part in (part for message in messages for part in message.parts):
+        if part.part_kind == "tool-call":
+            entries.append(f"[call {part.tool_name}] {part.args_as_json_str()}")
+        elif part.part_kind != "user-prompt" and (content := getattr(part, "content", "")):
+            entries.append(f"[{part.part_kind}]\n{content}")
+    return "\n\n".join(entries)
