@@ -1,0 +1,113 @@
+"""What an agent changed in a checkout, as a patch.
+
+Git never looks into that folder: a planted .git, or a pipe named .gitignore, would steer it.
+"""
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from moot_orchestrator.changes.git import EXECUTABLE, FILE, SUBMODULE, SYMLINK, Git, terminated
+from moot_orchestrator.changes.kinds import CACHES
+from moot_orchestrator.changes.listing import Entry, entries, ignored
+from moot_orchestrator.errors import InputError
+
+MAX_PATCH = 10 << 20
+MAX_NEW_FILES = 200_000
+
+
+def patch_to(git: Git, tree: str, folder: Path) -> str:
+    known = entries(git, tree)
+    try:
+        found = dict(_walk(bytes(folder), known))
+        for name in ignored(git, known, [name for name in found if name not in known]):
+            del found[name]
+        edited = list(_edited(bytes(folder), found, known))
+    except OSError as error:
+        raise InputError(f"The agent left a file that cannot be read: {error}.") from error
+    gone = [name for name, old in known.items() if name not in found and old.mode != SUBMODULE]
+    if not gone and not edited:
+        return ""
+    rows = [b"0 %s\t%s" % (b"0" * 40, name) for name in gone]
+    for (name, mode, _), blob in zip(edited, git.store(data for *_, data in edited), strict=True):
+        rows.append(f"{mode} {blob}\t".encode() + name)
+    git.run("read-tree", tree)
+    git.run("update-index", "-z", "--index-info", feed=terminated(rows))
+    return patch_between(git, tree, git.text("write-tree"))
+
+
+def patch_between(git: Git, old: str, new: str) -> str:
+    """A patch that is valid UTF-8: a file in another encoding is written as a binary one."""
+    sections = _sections(git, old, new)
+    if not all(map(_is_text, sections)):
+        Path(git.env["GIT_DIR"], "info", "attributes").write_text("* -diff\n")
+        both = zip(sections, _sections(git, old, new), strict=True)
+        sections = [text if _is_text(text) else binary for text, binary in both]
+    return b"".join(sections).decode()
+
+
+def _sections(git: Git, old: str, new: str) -> list[bytes]:
+    patch = bytearray()
+    for chunk in git.stream("diff-tree", "-p", "--binary", "--no-renames", old, new):
+        patch += chunk
+        _check_size(len(patch))
+    return re.split(rb"(?m)^(?=diff --git )", bytes(patch))
+
+
+def _is_text(section: bytes) -> bool:
+    return b"\0" not in section and section.decode(errors="ignore").encode() == section
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_PATCH:
+        raise InputError(
+            f"The agent's edits are larger than {MAX_PATCH >> 20} MiB. "
+            "If they are build output, list it in .gitignore."
+        )
+
+
+def _walk(root: bytes, known: dict[bytes, Entry]) -> Iterator[tuple[bytes, os.stat_result]]:
+    """Files and links. Inside a cache, only those that the tree already has."""
+    folders = {name[: m.start()] for name in known for m in re.finditer(b"/", name)}
+    pending, seen = [(b"", False)], 0
+    while pending:
+        prefix, in_cache = pending.pop()
+        with os.scandir(root + b"/" + prefix) as children:
+            for child in children:
+                name, old = prefix + child.name, known.get(prefix + child.name)
+                cache = in_cache or os.fsdecode(child.name) in CACHES
+                if child.name.lower() == b".git" or (old and old.mode == SUBMODULE):
+                    continue
+                if cache and not old and name not in folders:
+                    continue
+                if (seen := seen + (not old)) > MAX_NEW_FILES + len(folders):
+                    raise InputError(f"The agent left more than {MAX_NEW_FILES:,} new files.")
+                if child.is_dir(follow_symlinks=False):
+                    pending.append((name + b"/", cache))
+                elif child.is_symlink() or child.is_file():
+                    yield name, child.stat(follow_symlinks=False)
+
+
+def _edited(
+    root: bytes, found: dict[bytes, os.stat_result], known: dict[bytes, Entry]
+) -> Iterator[tuple[bytes, str, bytes]]:
+    total = 0
+    for name, status in found.items():
+        old, path = known.get(name), root + b"/" + name
+        if not old or old.size != status.st_size:
+            _check_size(total + status.st_size)
+        if stat.S_ISLNK(status.st_mode):
+            mode, content = SYMLINK, os.readlink(path)
+        else:
+            mode = EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE
+            if old and old.mode == SYMLINK:
+                mode = SYMLINK  # A link is checked out as a file that holds its target.
+            with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
+                content = file.read(status.st_size)
+        blob = hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False)
+        if not old or (old.mode, old.id) != (mode, blob.hexdigest()):
+            _check_size(total := total + len(content))
+            yield name, mode, content

@@ -1,0 +1,65 @@
+"""The files of a stored tree, and what its own rules say about paths."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from moot_orchestrator.changes.git import SUBMODULE, SYMLINK, Blobs, Git, terminated
+from moot_orchestrator.errors import InputError
+
+MAX_LISTING = 128 << 20
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+    size: int
+
+
+def entries(git: Git, tree: str) -> dict[bytes, Entry]:
+    # A few small trees can name each other so often that they unfold without end. Folders are
+    # listed too, so that this shows in the output even if they hold no file.
+    listing = bytearray()
+    for chunk in git.stream("ls-tree", "-r", "-t", "-l", "-z", tree):
+        listing += chunk
+        if len(listing) > MAX_LISTING:
+            raise InputError("The snapshot has too many files: Moot handles about a million.")
+    found = {}
+    for row in bytes(listing).split(b"\0")[:-1]:
+        facts, _, name = row.partition(b"\t")
+        mode, kind, blob, size = facts.decode().split()
+        if kind != "tree":
+            found[name] = Entry(mode, blob, int(size) if size.isdigit() else 0)
+    return found
+
+
+def attributes(git: Git, names: Iterable[bytes], *query: str) -> dict[tuple[bytes, str], str]:
+    """The value of each attribute in the query, for each name."""
+    rows = git.fields("check-attr", "-z", "--stdin", *query, feed=terminated(names))
+    return {
+        (name, key.decode()): os.fsdecode(value)
+        for name, key, value in zip(rows[::3], rows[1::3], rows[2::3], strict=True)
+    }
+
+
+def ignored(git: Git, files: dict[bytes, Entry], names: list[bytes]) -> set[bytes]:
+    """The names that the .gitignore files among these stored files ignore."""
+    if not names:
+        return set()
+    blobs = Blobs(git)
+    with tempfile.TemporaryDirectory(dir=git.env["GIT_DIR"]) as scratch:
+        for name, entry in files.items():
+            parts = name.split(b"/")
+            plain = entry.mode not in (SYMLINK, SUBMODULE) and not {b"", b".."} & set(parts)
+            if parts[-1] == b".gitignore" and plain:
+                rules = Path(scratch, os.fsdecode(name))
+                rules.parent.mkdir(parents=True, exist_ok=True)
+                rules.write_bytes(blobs.read(entry.id))
+        # Behind ./ a name that starts with a colon is not taken for pathspec magic.
+        feed = terminated(b"./" + name for name in names)
+        found = git.within(Path(scratch)).fields(
+            "check-ignore", "--no-index", "-z", "--stdin", feed=feed, ok=(0, 1)
+        )
+    return {name.removeprefix(b"./") for name in found}

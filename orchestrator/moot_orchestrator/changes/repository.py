@@ -1,0 +1,131 @@
+"""The user's repository. Only commands that read refs, commits and settings run in it."""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from moot_orchestrator.changes.git import Git, GitError, lines
+from moot_orchestrator.errors import InputError
+from moot_orchestrator.records import digest
+
+# These decide what counts as changed or ignored, and none names a program.
+_CARRIED = (
+    "core.autocrlf",
+    "core.eol",
+    "core.filemode",
+    "core.ignorecase",
+    "core.precomposeunicode",
+    "core.sparsecheckout",
+    "core.symlinks",
+    "core.trustctime",
+)
+_URL = re.compile(r"(?:[\w+]+://(?:[^/]*@)?([^/:]+)(?::\d*)?/|(?:[^/]*@)?([^/:]+):(?!//))(.+)")
+
+
+class NoRepository(InputError):
+    """The folder is in no git repository."""
+
+
+class Repository:
+    def __init__(self, cwd: Path) -> None:
+        # The user's environment counts: inside a hook it names the index that will be committed.
+        self.git = Git(cwd, dict(os.environ)).using(
+            LC_ALL="C",
+            GIT_ALLOW_PROTOCOL="",
+            GIT_NO_LAZY_FETCH="1",
+            GIT_NO_REPLACE_OBJECTS="1",
+            GIT_OPTIONAL_LOCKS="0",
+        )
+        self.git = self.git.configured({"core.fsmonitor": ""})
+        try:
+            facts = self.git.run(
+                *("rev-parse", "--show-object-format", "--is-shallow-repository"),
+                *("--path-format=absolute", "--show-toplevel", "--git-dir", "--git-path", "index"),
+                *("--git-path", "objects", "--git-path", "info"),
+            )
+        except GitError as error:
+            if "not a git repository" in str(error):
+                raise NoRepository(
+                    f"{cwd} is not in a git repository. Run Moot inside one, or give it a plan."
+                ) from error
+            raise InputError(f"Cannot read a working tree at {cwd}: {error}") from error
+        hashing, shallow, *paths = os.fsdecode(facts).removesuffix("\n").split("\n")
+        if len(paths) != 5:
+            raise InputError(
+                "Moot needs git 2.32 or newer, and no line break in the folder's name."
+            )
+        if hashing != "sha1":
+            raise InputError(
+                f"This repository names its objects by {hashing}, which Moot cannot read. "
+                "Review the change in a SHA-1 repository."
+            )
+        self.shallow = shallow == "true"
+        self.root, self.folder, self.index, self.objects, self._info = map(Path, paths)
+        self.settings: dict[str, str] = {}
+        for row in self.git.fields("config", "--list", "-z"):
+            key, has_value, value = os.fsdecode(row).partition("\n")
+            self.settings[key] = value if has_value else "true"
+
+    @property
+    def filters(self) -> set[str]:
+        """The filters that git would run on a file before it stores it."""
+        found = (re.fullmatch(r"filter\.(.+)\.(?:clean|process)", key) for key in self.settings)
+        return {match[1] for match in found if match and self.settings[match[0]]}
+
+    def resolve(self, *names: str) -> list[str]:
+        """The object id for each name; empty where there is none."""
+        feed = b"".join(os.fsencode(name.replace("\n", " ")) + b"\n" for name in names)
+        rows = self.git.text("cat-file", "--batch-check=%(objectname)", feed=feed).split("\n")
+        return [row if re.fullmatch("[0-9a-f]{40}", row) else "" for row in rows]
+
+    def project(self, head: str) -> str:
+        """An id that clones share."""
+        origin = self.settings.get("remote.origin.url", "")
+        if url := _URL.fullmatch(origin):
+            name = f"{url[1] or url[2]}/{url[3].strip('/')}".lower().removesuffix(".git")
+        elif head and not self.shallow:
+            name = self.git.text("rev-list", "--first-parent", "--max-parents=0", head)
+        else:
+            name = origin or str(self.root)
+        return digest(name)[:16]
+
+    def working_tree(self, git: Git) -> Git:
+        """Turn a workspace on this working tree, with the user's rules and none of their programs."""
+        info = git.cwd / "info"
+        with suppress(FileNotFoundError):
+            shutil.copyfile(self._info / "exclude", info / "exclude")
+        local = self._info / "attributes"
+        rules = local.read_bytes() if local.is_file() else b""
+        # No filter is defined here, so none can run. These two would rewrite what seats read.
+        (info / "attributes").write_bytes(rules + b"\n* -ident -working-tree-encoding\n")
+        settings = {key: self.settings[key] for key in _CARRIED if key in self.settings}
+        home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+        for key, name in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):
+            path = self.settings.get(key, f"{home}/git/{name}")
+            settings[key] = os.path.expanduser(path)  # noqa: PTH111 (Path raises without a home)
+        settings |= {"core.safecrlf": "false", "core.untrackedcache": "false"}
+        return git.within(self.root).configured(settings)
+
+    def copy_objects(self, git: Git, trees: list[str], blobs: list[str]) -> None:
+        """Copy into a workspace's store whatever it lacks of these trees and blobs."""
+        if not trees and not blobs:
+            return
+        lent = git.borrowing(self.objects)
+        try:
+            if trees:
+                blobs = (
+                    blobs + lent.text("rev-list", "--objects", "--no-object-names", *trees).split()
+                )
+            rows = git.text("cat-file", "--batch-check=", "--buffer", feed=lines(set(blobs)))
+            if missing := re.findall(r"(\w+) missing", rows):
+                prefix = f"{git.env['GIT_OBJECT_DIRECTORY']}/pack/pack"
+                lent.configured({"pack.compression": "1"}).run(
+                    "pack-objects", "-q", "--window=0", prefix, feed=lines(missing)
+                )
+        except GitError as error:
+            raise InputError(
+                f"Cannot copy the repository's files ({error}). Moot never fetches: in a partial "
+                "clone, run `git fetch --refetch --no-filter` first. Otherwise run `git fsck`."
+            ) from error

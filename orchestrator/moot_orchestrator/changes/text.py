@@ -1,0 +1,20 @@
+"""File names and contents as text that JSON can carry."""
+
+import re
+
+_LOOKS_ESCAPED = re.compile(rb"\\(?=x(?:5c|[89a-f][0-9a-f]))")
+# Plain text behind a byte order mark is a script in disguise: decoding would hide it.
+_PLAIN_TEXT = re.compile(rb"[ -~\t\n]{20}")
+
+
+def path_text(name: bytes) -> str:
+    r"""The name, with `\xNN` for bytes that are not UTF-8. No two names give the same text."""
+    return _LOOKS_ESCAPED.sub(rb"\\x5c", name).decode(errors="backslashreplace")
+
+
+def is_utf16(content: bytes) -> bool:
+    return content.startswith((b"\xff\xfe", b"\xfe\xff")) and not _PLAIN_TEXT.search(content)
+
+
+def file_text(content: bytes) -> str:
+    return content.decode("utf-16" if is_utf16(content) else "utf-8-sig", "backslashreplace")

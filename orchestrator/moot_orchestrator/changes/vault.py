@@ -1,0 +1,256 @@
+"""Moot's own store of git objects. It holds all of a snapshot, so a run needs no repository."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from moot_orchestrator.changes import diff, edits
+from moot_orchestrator.changes.git import SUBMODULE, Blobs, Git, GitError, lines, object_id
+from moot_orchestrator.changes.listing import Entry, entries
+from moot_orchestrator.changes.records import FileChange
+from moot_orchestrator.changes.text import file_text, path_text
+from moot_orchestrator.errors import InputError, StoreError
+from moot_orchestrator.records import Snapshot
+
+FORMAT = "1"
+MAX_RECEIVED = 4 << 30
+"""Bytes, of a pack and of the files of each tree in it."""
+
+_HEAD = "ref: refs/heads/none\n"
+_VERBATIM = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
+# Old repositories hold trees with these harmless flaws.
+_STRICT = "--strict=zeroPaddedFilemode=ignore,badFilemode=ignore"
+
+
+class Vault:
+    """A bare repository without refs. A file in `trees/` vouches that a tree is all there."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).absolute()
+        self.objects = self.path / "objects"
+        self._trees = self.path / "trees"
+        try:
+            if not (self.path / "format").exists():
+                self._create()
+            found = (self.path / "format").read_text().strip()
+        except OSError as error:
+            raise StoreError(
+                f"Cannot keep snapshots in {self.path}: {error.strerror}. "
+                "Set MOOT_STATE_DIR to a folder that you can write to."
+            ) from error
+        if found != FORMAT:
+            raise StoreError(f"A newer Moot wrote the snapshots in {self.path}. Upgrade Moot.")
+
+    def has(self, snapshot: Snapshot) -> bool:
+        return all(map(self.holds, _roots(snapshot)))
+
+    def holds(self, tree_id: str) -> bool:
+        return (self._trees / object_id(tree_id)).exists()
+
+    def tree(self, snapshot: Snapshot) -> "StoredTree":
+        return StoredTree(self, snapshot, object_id(snapshot.tree))
+
+    def base(self, snapshot: Snapshot) -> "StoredTree":
+        """The files of the base commit."""
+        return StoredTree(self, snapshot, object_id(snapshot.base_tree))
+
+    def size(self, snapshot: Snapshot) -> int:
+        """The bytes of the distinct files in both trees, before compression."""
+        with self.workspace(*_roots(snapshot)) as git:
+            found = {e.id: e.size for tree in _roots(snapshot) for e in entries(git, tree).values()}
+        return sum(found.values())
+
+    def checkout(self, tree_id: str, dest: Path) -> None:
+        """Write the files byte for byte. A symbolic link becomes a file that holds its target."""
+        with self.workspace(tree_id) as git:
+            dest.mkdir(parents=True, exist_ok=True)
+            git = git.within(dest.absolute()).configured({"core.symlinks": "false"})
+            git.run("read-tree", "--reset", "-u", tree_id)
+
+    def diff(self, tree_id: str, folder: Path) -> str:
+        """The patch from a tree to a checkout of it that an agent has edited."""
+        with self.workspace(tree_id) as git:
+            return edits.patch_to(git, tree_id, folder)
+
+    def pack(self, snapshot: Snapshot, since: Snapshot | None = None) -> Iterator[bytes]:
+        """The snapshot in chunks, for a vault that has `since`. Whole, if this one lacks that."""
+        with self.workspace(*_roots(snapshot)) as git:
+            known = _roots(since) if since and self.has(since) else []
+            wanted = git.run("rev-list", "--objects", *_roots(snapshot), "--not", *known)
+            # As in the output of `rev-list --objects-edge`, a dash offers a base for deltas.
+            feed = lines(f"-{tree}" for tree in known) + wanted
+            yield from git.stream(
+                "pack-objects", "-q", "--stdout", "--delta-base-offset", feed=feed
+            )
+
+    def receive(self, snapshot: Snapshot, chunks: Iterable[bytes]) -> None:
+        """Take in a pack from anyone. It is checked apart from the vault, and kept only if sound."""
+        roots = _roots(snapshot)
+        with self.workspace() as git:
+            packs = git.cwd / "objects" / "pack"
+            packs.mkdir(parents=True)
+            git = git.using(GIT_OBJECT_DIRECTORY=packs.parent).borrowing(self.objects)
+            try:
+                git.run("index-pack", "--stdin", "--fix-thin", _STRICT, feed=_bounded(chunks))
+                types = git.text("cat-file", "--batch-check=%(objecttype)", feed=lines(roots))
+                if set(types.split()) != {"tree"}:
+                    raise GitError("it lacks a tree that it names")
+                git.run("rev-list", "--objects", "--quiet", *roots)
+            except GitError as error:
+                raise InputError(
+                    f"The snapshot is damaged or incomplete ({error}). Submit the run again."
+                ) from error
+            for tree in roots:
+                _check_size(sum(entry.size for entry in entries(git, tree).values()))
+            # Git sees a pack once its index is there, so that goes last.
+            for file in [*packs.glob("*.pack"), *packs.glob("*.idx")]:
+                file.replace(self.objects / "pack" / file.name)
+            self.vouch(*roots)
+
+    def prune(self, keep: Iterable[Snapshot], *, grace: float = 600) -> None:
+        """Drop all but these snapshots and their patched trees.
+
+        What arrived in the last `grace` seconds stays too: its run may not be recorded yet.
+        """
+        wanted = {tree for snapshot in keep for tree in _roots(snapshot)}
+        with self._locked(fcntl.LOCK_EX):
+            kept = []
+            for mark in self._trees.iterdir():
+                recent = grace > 0 and time.time() - mark.stat().st_mtime < grace
+                if recent or wanted & {mark.name, *mark.read_text().split()}:
+                    kept.append(mark.name)
+                else:
+                    mark.unlink()
+            prefix = self.objects / "pack" / "pack"
+            name = Git.private(self.path).text(
+                "pack-objects", "-q", "--revs", "--non-empty", str(prefix), feed=lines(kept)
+            )
+            for file in prefix.parent.iterdir():
+                if file.stem != f"pack-{name}":
+                    file.unlink()
+            for folder in [*self.objects.glob("??"), *(self.path / "tmp").iterdir()]:
+                shutil.rmtree(folder)
+
+    def vouch(self, *tree_ids: str, origin: str = "") -> None:
+        """Record that these trees are all there. They are kept for as long as `origin` is."""
+        for tree in tree_ids:
+            mark = self._trees / object_id(tree)
+            with mark.open("a") as file:
+                if origin and origin not in mark.read_text():
+                    file.write(f"{origin}\n")
+            mark.touch()
+
+    @contextmanager
+    def workspace(self, *needed: str) -> Iterator[Git]:
+        """Git on the vault's objects, with an index of its own. Pruning waits until it is left."""
+        with self._locked(fcntl.LOCK_SH):
+            for tree in needed:
+                if not self.holds(tree):
+                    raise InputError(
+                        f"Snapshot {tree[:12]} is not in {self.path}. Start a new run."
+                    )
+            with tempfile.TemporaryDirectory(dir=self.path / "tmp") as name:
+                folder = Path(name)
+                (folder / "refs").mkdir()
+                (folder / "info").mkdir()
+                (folder / "HEAD").write_text(_HEAD)
+                (folder / "config").write_text("[core]\nbare = true\nlooseCompression = 1\n")
+                (folder / "info" / "attributes").write_text(_VERBATIM)
+                yield Git.private(folder).using(GIT_OBJECT_DIRECTORY=self.objects)
+
+    @contextmanager
+    def _locked(self, how: int) -> Iterator[None]:
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, how)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _create(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path.chmod(0o700)
+        with self._locked(fcntl.LOCK_EX):
+            if (self.path / "format").exists():
+                return
+            for folder in ("objects/pack", "refs", "trees", "tmp"):
+                (self.path / folder).mkdir(parents=True, exist_ok=True)
+            (self.path / "HEAD").write_text(_HEAD)
+            # The state folder may lie inside the working tree that is reviewed.
+            (self.path / ".gitignore").write_text("*\n")
+            (self.path / "format.new").write_text(f"{FORMAT}\n")
+            (self.path / "format.new").replace(self.path / "format")
+
+
+class StoredTree:
+    """A tree in the vault. Paths are looked up in its listing, and never reach git or the disk."""
+
+    def __init__(self, vault: Vault, snapshot: Snapshot, tree_id: str) -> None:
+        self._vault, self._snapshot, self._id = vault, snapshot, tree_id
+        self._blobs = Blobs(Git.private(vault.path))
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    @cached_property
+    def entries(self) -> dict[bytes, Entry]:
+        with self._vault.workspace(self.id) as git:
+            return entries(git, self.id)
+
+    @cached_property
+    def files(self) -> dict[str, Entry]:
+        return {path_text(name): e for name, e in self.entries.items() if e.mode != SUBMODULE}
+
+    @cached_property
+    def _paths(self) -> frozenset[str]:
+        return frozenset(map(path_text, self.entries))
+
+    def paths(self) -> frozenset[str]:
+        return self._paths
+
+    def read(self, path: str) -> str | None:
+        entry = self.files.get(path)
+        return file_text(self._blobs.read(entry.id)) if entry else None
+
+    def patched(self, patch: str) -> "StoredTree":
+        if not patch:
+            return self
+        with self._vault.workspace(self.id) as git:
+            git.run("read-tree", self.id)
+            try:
+                git.run("apply", "--cached", "--whitespace=nowarn", feed=patch.encode())
+                tree = git.text("write-tree")
+            except (GitError, UnicodeEncodeError) as error:
+                raise InputError(f"The patch does not fit the snapshot ({error}).") from error
+            self._vault.vouch(tree, origin=self._snapshot.tree)
+        return StoredTree(self._vault, self._snapshot, tree)
+
+    def changes(self) -> tuple[FileChange, ...]:
+        base = self._vault.base(self._snapshot)
+        with self._vault.workspace(base.id, self.id) as git:
+            return tuple(diff.compare(git, base.id, self.id, base.entries))
+
+
+def _roots(snapshot: Snapshot) -> list[str]:
+    return list(dict.fromkeys(map(object_id, (snapshot.tree, snapshot.base_tree))))
+
+
+def _bounded(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        _check_size(size := size + len(chunk))
+        yield chunk
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_RECEIVED:
+        raise InputError(
+            f"The snapshot is larger than {MAX_RECEIVED >> 30} GiB. Review it locally."
+        )

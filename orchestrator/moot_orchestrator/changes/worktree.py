@@ -1,0 +1,112 @@
+"""The index or the working tree as a stored tree, made with a private copy of the index."""
+
+import os
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from moot_orchestrator.changes import kinds
+from moot_orchestrator.changes.git import SUBMODULE, Git, GitError, terminated
+from moot_orchestrator.changes.listing import Entry, attributes, ignored
+from moot_orchestrator.changes.records import FileChange
+from moot_orchestrator.changes.repository import Repository
+from moot_orchestrator.changes.text import path_text
+from moot_orchestrator.errors import InputError
+
+MAX_UNSTAGED = 100 << 20
+_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_BUILT = kinds.CACHES | {"build", "dist", "site-packages", "target", "venv"}
+
+
+@dataclass
+class Captured:
+    tree: str = ""
+    withheld: list[FileChange] = field(default_factory=list)
+    """Files that may have changed, and whose new content is not in the tree."""
+    notes: list[str] = field(default_factory=list)
+
+
+def capture(repository: Repository, git: Git, trees: list[str], *, staged: bool) -> Captured:
+    """Store the index, or the working tree, and these trees. `git` is turned on the working tree."""
+    if repository.index.exists():
+        # With its time, by which git knows the entries whose own times cannot be trusted.
+        shutil.copy2(repository.index, Path(git.env["GIT_DIR"], "index"))
+        for shared in repository.folder.glob("sharedindex.*"):
+            shutil.copy2(shared, git.env["GIT_DIR"])
+    if "index.sparse" in repository.settings:
+        # Git expands a sparse index as it reads it, and needs the folders' trees for that.
+        repository.copy_objects(
+            git, [tree for tree in repository.resolve("HEAD^{tree}") if tree], []
+        )
+    rows = [row.partition(b"\t")[0].decode().split() for row in git.fields("ls-files", "-s", "-z")]
+    captured = Captured()
+    if any(stage != "0" for *_, stage in rows):
+        if staged:
+            raise InputError("The index has conflicts. Resolve them, or leave out --staged.")
+        captured.notes.append("A merge conflict is unresolved; its files are taken as they stand.")
+    # The empty blob stands in for a file added with --intent-to-add, and may exist nowhere.
+    blobs = [blob for mode, blob, _ in rows if mode != SUBMODULE and blob != _EMPTY_BLOB]
+    if any(blob == _EMPTY_BLOB for _, blob, _ in rows):
+        git.store([b""])
+    repository.copy_objects(git, trees, blobs)
+    if not staged:
+        _add_everything(repository, git, captured)
+    captured.tree = git.text("write-tree")
+    return captured
+
+
+def _add_everything(repository: Repository, git: Git, captured: Captured) -> None:
+    # Asking whether a submodule is dirty would run git in it, under its own configuration.
+    rows = git.fields("diff-files", "--name-status", "-z", "--ignore-submodules=dirty")
+    tracked = dict(zip(rows[1::2], rows[::2], strict=True))
+    gone = [name for name, status in tracked.items() if status == b"D"]
+    if gone:
+        git.run("update-index", "-z", "--force-remove", "--stdin", feed=terminated(gone))
+    names = [name for name, status in tracked.items() if status != b"D"]
+    for name in git.fields("ls-files", "-z", "--others", "--exclude-standard"):
+        if name.endswith(b"/"):
+            captured.notes.append(f"{path_text(name)} is a nested repository, and was left out.")
+        else:
+            names.append(name)
+    filters = repository.filters
+    filtered = attributes(git, names, "filter") if filters and names else {}
+    added = []
+    for name in names:
+        file = repository.root / os.fsdecode(name)
+        if (program := filtered.get((name, "filter"))) in filters:
+            why = f"git stores it through the {program} filter, which Moot does not run"
+        elif file.is_file() and file.lstat().st_size > MAX_UNSTAGED:
+            why = f"not staged, and larger than {MAX_UNSTAGED >> 20} MiB"
+        else:
+            added.append(name)
+            continue
+        row = FileChange(path=path_text(name), kind="modified" if name in tracked else "added")
+        if kinds.is_binary(row.path) or kinds.is_data(row.path):
+            captured.withheld.append(row.but(skipped=why))
+        else:
+            captured.withheld.append(row.but(unreadable=f"{why}; stage it or exclude it"))
+    if added:
+        try:
+            git.run(
+                *("update-index", "-z", "--add", "--remove", "--replace", "--stdin"),
+                feed=terminated(added),
+            )
+        except GitError as error:
+            raise InputError(f"{error}\nMake that file readable, or have git ignore it.") from error
+
+
+def newly_ignored(git: Git, old: dict[bytes, Entry], new: dict[bytes, Entry]) -> list[FileChange]:
+    """Code that only the change's own ignore rules hide.
+
+    It is listed and not read, since the rule may be there to keep a secret in.
+    """
+    others = git.fields("ls-files", "-z", "--others", *(f"--exclude={name}/" for name in _BUILT))
+    code = [name for name in others if kinds.is_code(path_text(name))]
+    why = (
+        "an ignore rule in this change hides it; "
+        "show it with `git add --force`, or list it in .git/info/exclude"
+    )
+    return [
+        FileChange(path=path_text(name), kind="added", unreadable=why)
+        for name in ignored(git, new, code) - ignored(git, old, code) - old.keys()
+    ]
