@@ -1,0 +1,139 @@
+"""The part of a sandbox that is the same on every backend."""
+
+import errno
+import socket
+import tempfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from moot_sandbox import mounts, relay
+from moot_sandbox.interface import MAX_OUTPUT, Conversation, Policy, Result, SandboxError
+from moot_sandbox.programs import SYSTEM_PATH
+from moot_sandbox.supervisor import KILLED, Process, supervise
+
+Supervise = Callable[[Process], Result]
+
+CANNOT_RUN = 126
+
+
+class BaseSandbox(ABC):
+    workdir: str
+    home: str
+    tmp: str
+    files: str
+    """Where commands find what `put` gave them."""
+    gateway = ""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        policy = self.policy
+        self.mounts = mounts.plan(policy.mounts)
+        if policy.workdir and not policy.workdir.is_dir():
+            raise SandboxError(f"The working directory {policy.workdir} is not a folder.")
+        if policy.gateway and not policy.gateway.is_socket():
+            raise SandboxError(f"The gateway {policy.gateway} is not a unix socket.")
+        try:
+            folder = tempfile.TemporaryDirectory(prefix="moot-box-", ignore_cleanup_errors=True)
+            self.root = Path(self.cleanup.enter_context(folder)).resolve()
+            self.host_files = _folder(self.root / "files")
+            self.host_workdir = (policy.workdir or _folder(self.root / "work")).resolve()
+            if policy.scratch:
+                _folder(policy.scratch / "home")
+                _folder(policy.scratch / "tmp")
+            self.prepare()
+        except BaseException as error:
+            self.cleanup.close()
+            if isinstance(error, OSError):
+                raise SandboxError(f"Cannot set up the sandbox: {error}") from error
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup.close()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Set the paths that commands see, and the gateway."""
+
+    @abstractmethod
+    def execute(self, argv: Sequence[str], env: dict[str, str], supervise: Supervise) -> Result:
+        """Start the command, and hand it to `supervise`."""
+
+    def put(self, name: str, content: bytes) -> str:
+        path = self.host_files / name
+        if not name or Path(name).is_absolute() or ".." in path.parts:
+            raise ValueError(f"{name!r} is not a relative file name")
+        _folder(path.parent)
+        path.unlink(missing_ok=True)
+        path.write_bytes(content)
+        path.chmod(0o444)
+        return f"{self.files}/{name}"
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        stdin: bytes | Conversation = b"",
+        env: Mapping[str, str] | None = None,
+        max_output: int = MAX_OUTPUT,
+        stop: threading.Event | None = None,
+    ) -> Result:
+        deadline = time.monotonic() + timeout
+        stop = stop or threading.Event()
+        if stop.is_set():
+            return Result(KILLED, b"", b"", "stopped")
+        env = {
+            "PATH": SYSTEM_PATH,
+            "HOME": self.home,
+            "TMPDIR": self.tmp,
+            "LANG": "C.UTF-8",
+            **(env or {}),
+        }
+        if problem := _malformed(argv, env):
+            return Result(CANNOT_RUN, b"", problem.encode())
+        try:
+            return self.execute(
+                argv, env, lambda process: supervise(process, stdin, deadline, max_output, stop)
+            )
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                return Result(CANNOT_RUN, b"", b"The command line is too long.\n")
+            raise
+
+    def relay_from_host(self) -> None:
+        """Open the gateway for commands that share this machine's loopback."""
+        listener = self.cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.gateway = f"127.0.0.1:{listener.getsockname()[1]}"
+        threading.Thread(
+            target=relay.serve, args=(listener, str(self.policy.gateway)), daemon=True
+        ).start()
+
+        @self.cleanup.callback
+        def wake() -> None:
+            # Linux wakes `accept` on shutdown; macOS refuses that, and wakes it on close.
+            with suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)
+
+
+def _folder(path: Path) -> Path:
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _malformed(argv: Sequence[str], env: Mapping[str, str]) -> str:
+    if not argv or not argv[0]:
+        return "The command is empty.\n"
+    if any("\0" in text for text in (*argv, *env, *env.values())):
+        return "A command and its environment cannot hold a NUL character.\n"
+    if any(not name or "=" in name for name in env):
+        return "The name of an environment variable cannot be empty or hold `=`.\n"
+    return ""

@@ -1,0 +1,195 @@
+"""The bubblewrap backend, for Linux."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from moot_sandbox import mounts
+from moot_sandbox.base import Supervise
+from moot_sandbox.interface import Policy, Result, SandboxError
+from moot_sandbox.layout import TMPFS_BYTES, MountedSandbox, check_setup, last_words, with_note
+from moot_sandbox.processes import Group
+from moot_sandbox.programs import install_mounts
+from moot_sandbox.supervisor import pipe
+
+INSTALL = (
+    "Install bubblewrap 0.8 or newer: `sudo apt-get install bubblewrap` or "
+    "`sudo dnf install bubblewrap`."
+)
+PERMIT = (
+    "bwrap needs user namespaces. On Ubuntu 24.04 and newer, load its AppArmor profile: "
+    "`sudo apt-get install apparmor-profiles && sudo install -m 644 "
+    "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. Inside a container, start it "
+    "with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+    "--security-opt systempaths=unconfined`."
+)
+
+USER = 1000
+"""Whoever runs Moot has this id inside, as some agents refuse to work as root."""
+MEASURE_EVERY = 0.5
+
+# Not all of /etc/ssl or /etc/pki, which also hold private keys.
+_ETC = (
+    *("alternatives", "ld.so.cache", "localtime", "os-release", "protocols", "services"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
+    *("pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust"),
+)
+
+
+@dataclass(frozen=True)
+class Bwrap:
+    program: str
+    memory_mb: int
+    processes: int
+    name = "bwrap"
+
+    def open(self, policy: Policy) -> "BwrapSandbox":
+        return BwrapSandbox(self, policy)
+
+
+def find(memory_mb: int, processes: int) -> Bwrap:
+    if sys.platform != "linux":
+        raise SandboxError("bwrap runs only on Linux.")
+    program = shutil.which("bwrap")
+    if not program:
+        raise SandboxError(f"bwrap is not installed. {INSTALL}")
+    return Bwrap(os.fspath(Path(program).absolute()), memory_mb, processes)
+
+
+class BwrapSandbox(MountedSandbox):
+    def __init__(self, backend: Bwrap, policy: Policy) -> None:
+        super().__init__(policy)
+        self.backend = backend
+
+    def prepare(self) -> None:
+        policy = self.policy
+        python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+        if policy.gateway and not policy.network:
+            self.mounts = mounts.plan([*policy.mounts, *install_mounts(python)])
+        self.lay_out(USER, USER)
+        if not policy.network:
+            self.invent("/etc/hosts", "127.0.0.1 localhost moot\n::1 localhost\n")
+        if policy.gateway and policy.network:
+            self.relay_from_host()
+        elif policy.gateway:
+            self.relay_inside(python, policy.gateway)
+        self._options = self._describe()
+
+    def _describe(self) -> list[str]:
+        # No --new-session: the group has its own already, and must stay whole to be killed.
+        options = ["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]
+        options += ["--uid", str(USER), "--gid", str(USER), "--hostname", "moot"]
+        options += ["--die-with-parent", "--as-pid-1", "--proc", "/proc", "--dev", "/dev"]
+        etc: tuple[str, ...] = _ETC
+        if self.policy.network:
+            options.append("--share-net")
+            etc += ("hosts", "resolv.conf")
+        for folder in mounts.SYSTEM:
+            if folder.is_symlink():
+                options += ["--symlink", str(folder.readlink()), str(folder)]
+            else:
+                options += ["--ro-bind-try", str(folder), str(folder)]
+        for name in etc:
+            options += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+        for target in ["/dev/shm", *self.tmpfs]:
+            options += ["--size", str(TMPFS_BYTES), "--tmpfs", target]
+        for path in self.mounts.paths:
+            if not mounts.within(path, mounts.SYSTEM):
+                options += ["--ro-bind", str(path), str(path)]
+        for link, destination in self.mounts.links.items():
+            options += ["--symlink", str(destination), str(link)]
+        for bind in self.binds:
+            options += ["--bind" if bind.writable else "--ro-bind", str(bind.source), bind.target]
+        return [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", self.workdir]
+
+    def execute(self, argv: Sequence[str], env: dict[str, str], supervise: Supervise) -> Result:
+        status, status_writer = pipe()
+        # Through a file, the environment neither shows in `ps` nor applies to bwrap itself.
+        with status, status_writer, os.fdopen(os.memfd_create("options"), "wb") as file:
+            options = [*self._options, "--json-status-fd", str(status_writer.fileno())]
+            for name, value in env.items():
+                options += ["--setenv", name, value]
+            file.write(b"".join(os.fsencode(option) + b"\0" for option in options))
+            file.seek(0)
+            process = _Namespace(
+                self.backend,
+                ["--args", str(file.fileno()), "--", *self.launcher(argv)],
+                [file.fileno(), status_writer.fileno()],
+                status,
+            )
+            status_writer.close()
+            result = supervise(process)
+            # bwrap reports an exit code only for a command that it started.
+            started = b"exit-code" in status.read()
+        if result.ended == "exited" and result.code == 1 and not started:
+            raise SandboxError(_explain(last_words(result)))
+        check_setup(result, "The gateway needs Moot's own Python to run inside the sandbox.")
+        return with_note(result, process.excess)
+
+
+def _explain(message: str) -> str:
+    if "Unknown option" in message:
+        return f"{message}. {INSTALL}"
+    if any(word in message for word in ("namespace", "uid map", "RTM_NEW", "not permitted")):
+        return f"{message}. {PERMIT}"
+    if "Failed to make / slave" in message:
+        return f"{message}. {PERMIT}"
+    return f"{message}. Check that the working directory and each of `mounts` can be read."
+
+
+class _Namespace(Group):
+    """bwrap and the process namespace under it, held to the limits by measuring it."""
+
+    def __init__(
+        self, backend: Bwrap, arguments: list[str], fds: Sequence[int], status: IO[bytes]
+    ) -> None:
+        super().__init__([backend.program, *arguments], {}, pass_fds=fds)
+        self._backend, self._status = backend, status
+        self._measured = time.monotonic()
+        self.excess = ""
+
+    def wait(self, seconds: float) -> int | None:
+        code = super().wait(seconds)
+        if code is None and time.monotonic() > self._measured + MEASURE_EVERY:
+            self.excess = self._measure()
+            self._measured = time.monotonic()
+            if self.excess:
+                self.end()
+                return super().wait(0)
+        return code
+
+    def _measure(self) -> str:
+        limits, count, kilobytes = self._backend, 0, 0
+        queue = [str(self.leader.pid)]
+        while queue:
+            folder = Path("/proc", queue.pop())
+            with suppress(OSError):
+                for line in (folder / "status").read_bytes().splitlines():
+                    if line.startswith((b"RssAnon:", b"RssShmem:")):
+                        kilobytes += int(line.split()[1])
+                for thread in (folder / "task").iterdir():
+                    count += 1
+                    queue += (thread / "children").read_text().split()
+            if count > limits.processes:
+                return f"Killed: more than {limits.processes} processes and threads."
+            if kilobytes > limits.memory_mb * 1024:
+                return f"Killed: more than {limits.memory_mb} MB of memory."
+        return ""
+
+    def end(self) -> None:
+        # The kernel empties a namespace before its first process counts as dead, and bwrap waits
+        # for that one. Killing bwrap first would return while commands still run.
+        if self.leader.poll() is None:
+            with suppress(ValueError, KeyError, ProcessLookupError):
+                os.kill(json.loads(self._status.readline())["child-pid"], signal.SIGKILL)
+                super().wait(5)
+        super().end()

@@ -1,0 +1,170 @@
+"""Sees one command to its end: input, capped output, deadline and stop, on every backend."""
+
+import os
+import selectors
+import threading
+import time
+from contextlib import ExitStack, suppress
+from typing import IO, Literal, Protocol
+
+from moot_sandbox.interface import Conversation, Result
+
+KILLED = 137
+TICK = 0.1
+GRACE = 0.25
+"""Seconds that a command has to exit by itself once its conversation is over."""
+CHUNK = 2**16
+
+Ending = Literal["exited", "timed_out", "flooded", "stopped"]
+
+
+class Process(Protocol):
+    """A started command. The streams are unbuffered, and the supervisor closes them."""
+
+    stdin: IO[bytes]
+    stdout: IO[bytes]
+    stderr: IO[bytes]
+
+    def wait(self, seconds: float) -> int | None:
+        """The exit code, or None if it still runs."""
+
+    def end(self) -> None:
+        """Kill whatever is left of it, and wait until that is gone. May be called twice."""
+
+
+def pipe() -> tuple[IO[bytes], IO[bytes]]:
+    reader, writer = os.pipe()
+    return os.fdopen(reader, "rb", 0), os.fdopen(writer, "wb", 0)
+
+
+def supervise(
+    process: Process,
+    stdin: bytes | Conversation,
+    deadline: float,
+    max_output: int,
+    stop: threading.Event,
+) -> Result:
+    with ExitStack() as cleanup:
+        cleanup.enter_context(process.stdout)
+        cleanup.enter_context(process.stderr)
+        cleanup.callback(process.end)
+        if isinstance(stdin, bytes):
+            talk, sink, pending = None, process.stdin, bytearray(stdin)
+        else:
+            talk = _Talk(stdin, process.stdin)
+            sink, pending = talk.feed, bytearray()
+        cleanup.enter_context(sink)
+        streams = _Streams(process, sink, pending, max_output, echo=talk is not None)
+
+        def interruption() -> Ending | None:
+            if streams.flooded:
+                return "flooded"
+            if stop.is_set():
+                return "stopped"
+            return "timed_out" if time.monotonic() >= deadline else None
+
+        code = None
+        while code is None and not (ended := interruption()):
+            if streams.reading:
+                streams.pump(TICK)
+                code = process.wait(0)
+            else:
+                code = process.wait(TICK)
+            if code is None and talk and time.monotonic() > talk.finished + GRACE:
+                code = 0
+        process.end()
+        while streams.reading and not streams.flooded and streams.pump(TICK):
+            pass
+
+        if talk:
+            # The command may have exited before its last words were heard.
+            while streams.writing and not (ended := ended or interruption()):
+                streams.pump(TICK)
+            sink.close()
+            talk.join(GRACE)
+            while talk.is_alive() and not (ended := ended or interruption()):
+                talk.join(TICK)
+            if talk.error and not ended and not streams.flooded:
+                raise talk.error
+        return Result(
+            KILLED if code is None else code,
+            bytes(streams.stdout[:max_output]),
+            bytes(streams.stderr[:max_output]),
+            ended or ("flooded" if streams.flooded else "exited"),
+        )
+
+
+class _Streams:
+    """Collects both outputs and writes `pending` to `sink`, without ever blocking on either."""
+
+    def __init__(
+        self, process: Process, sink: IO[bytes], pending: bytearray, cap: int, *, echo: bool
+    ) -> None:
+        self.stdout, self.stderr = bytearray(), bytearray()
+        self.reading = {process.stdout: self.stdout, process.stderr: self.stderr}
+        self._sink, self._pending, self._cap = sink, pending, cap
+        self._echoed = process.stdout if echo else None
+        os.set_blocking(sink.fileno(), False)
+
+    @property
+    def flooded(self) -> bool:
+        return max(len(self.stdout), len(self.stderr)) > self._cap
+
+    @property
+    def writing(self) -> bool:
+        return bool(self._pending) and not self._sink.closed
+
+    def pump(self, seconds: float) -> bool:
+        """Move what can be moved, and say whether there was anything."""
+        if not self._pending and self._echoed not in self.reading:
+            self._sink.close()
+        with selectors.PollSelector() as selector:
+            for source in self.reading:
+                selector.register(source, selectors.EVENT_READ, source)
+            if self.writing:
+                selector.register(self._sink, selectors.EVENT_WRITE, self._sink)
+            ready = [key.data for key, _ in selector.select(seconds)]
+        for stream in ready:
+            if stream is self._sink:
+                self._write()
+            elif chunk := stream.read(CHUNK):
+                self.reading[stream] += chunk
+                if stream is self._echoed:
+                    self._pending += chunk
+            else:
+                del self.reading[stream]
+        return bool(ready)
+
+    def _write(self) -> None:
+        try:
+            del self._pending[: self._sink.write(self._pending[:CHUNK]) or 0]
+        except ConnectionError:
+            self._sink.close()
+
+
+class _Talk(threading.Thread):
+    """A conversation, in a thread of its own so that it cannot hold up the deadline."""
+
+    def __init__(self, conversation: Conversation, stdin: IO[bytes]) -> None:
+        super().__init__(daemon=True)
+        reader, writer = os.pipe()
+        self.feed: IO[bytes] = os.fdopen(writer, "wb", 0)
+        self.finished = float("inf")
+        self.error: BaseException | None = None
+        self._conversation, self._reader = conversation, reader
+        with stdin:
+            self._writer = os.dup(stdin.fileno())
+        self.start()
+
+    def run(self) -> None:
+        try:
+            with (
+                # A command that hangs up has failed, and its result says how.
+                suppress(BrokenPipeError),
+                os.fdopen(self._writer, "wb", 0) as stdin,
+                os.fdopen(self._reader, "rb") as stdout,
+            ):
+                self._conversation(stdin, stdout)
+        except BaseException as error:
+            self.error = error
+        self.finished = time.monotonic()
