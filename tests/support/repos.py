@@ -51,3 +51,29 @@ class Repo:
         self.git("add", "--all")
         self.git("commit", "--quiet", "--allow-empty", "--message", message)
         return self.git("rev-parse", "HEAD")
+
+
+def fingerprint(folder):
+    """The content, mode and time of everything in a folder."""
+    return {
+        path: (path.is_file() and path.read_bytes(), path.lstat().st_mode, path.lstat().st_mtime_ns)
+        for path in Path(folder).rglob("*")
+    }
+
+
+def plant_programs(folder, *repos):
+    """Set hooks, an fsmonitor, and filter and diff drivers named `x`.
+
+    Returns the file that appears if any of them runs.
+    """
+    ran, program = folder / "ran", folder / "program"
+    program.write_text(f"#!/bin/sh\ntouch '{ran}'\n")
+    program.chmod(0o755)
+    keys = "core.fsmonitor diff.external diff.x.textconv filter.x.clean filter.x.smudge gpg.program"
+    for repo in repos:
+        for key in keys.split():
+            repo.git("config", key, program)
+        for hook in ("post-index-change", "post-checkout", "reference-transaction"):
+            (repo.path / ".git/hooks").mkdir(exist_ok=True)
+            (repo.path / ".git/hooks" / hook).symlink_to(program)
+    return ran

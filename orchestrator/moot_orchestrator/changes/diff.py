@@ -22,6 +22,7 @@ _KINDS: dict[str, Literal["added", "deleted", "renamed"]] = {
 }
 _MARKS = {"linguist-vendored": "vendored", "linguist-generated": "generated"}
 _CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
+_TEXT = re.compile(rb"[ -~\t\r\n]{8,200}\n")
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 
 
@@ -42,6 +43,7 @@ class _Pair:
     old: _Side
     new: _Side
     notes: list[str] = field(default_factory=list)
+    data: bool = False
     skipped: str = ""
     unreadable: str = ""
     hunks: list[Hunk] = field(default_factory=list)
@@ -104,8 +106,11 @@ def _admit(pair: _Pair, old: bytes, new: bytes) -> bool:
     source = kinds.is_source(path) or kinds.is_source(old_path) or new.startswith(b"#!")
     was_text = bool(old) and not kinds.is_binary(old_path) and not _is_binary(old_path, old)
     deleted = pair.new.mode == _ABSENT
+    # Padding a small file of settings does not turn it into data.
+    was_settings = kinds.may_configure(old_path) and 0 < len(old) < MAX_DATA_DIFF
+    pair.data = kinds.is_data(path) and not (source or was_settings)
     if _is_binary(path, old if deleted else new):
-        if deleted or not (source or was_text):
+        if deleted or not (source or was_text or _could_run(path, new)):
             pair.skipped = "binary file"
         else:
             pair.unreadable = (
@@ -113,7 +118,7 @@ def _admit(pair: _Pair, old: bytes, new: bytes) -> bool:
             )
     elif max(len(old), len(new)) > MAX_FILE:
         size = f"larger than {MAX_FILE >> 20} MiB"
-        if deleted or (kinds.is_data(path) and not source):
+        if deleted or pair.data:
             pair.skipped = f"deleted file, {size}" if deleted else f"data file {size}"
         else:
             pair.unreadable = (
@@ -132,9 +137,14 @@ def _is_binary(path: str, content: bytes) -> bool:
     controls = len(content) - len(content.translate(None, _CONTROLS))
     if not controls or is_utf16(content):
         return False
-    if kinds.is_source(path) or content.startswith(b"#!"):
+    if kinds.is_source(path) or _could_run(path, content):
         return controls > max(len(content) // 20, 64)
     return kinds.is_binary(path) or controls > len(content) // 20
+
+
+def _could_run(path: str, content: bytes) -> bool:
+    """A shell runs a file that starts with a line of text, whatever comes after it."""
+    return content.startswith(b"#!") or (not kinds.is_binary(path) and bool(_TEXT.match(content)))
 
 
 def _mode_notes(old: _Side, new: _Side) -> Iterator[str]:
@@ -181,8 +191,7 @@ def _add_hunks(git: Git, pairs: list[_Pair]) -> None:
     patch = b"\n" + git.run("diff-tree", "-p", "--text", "--no-renames", old, new)
     for section in patch.split(b"\ndiff --git a/")[1:]:
         pair = pairs[int(section[: section.index(b" ")])]
-        data = all(kinds.is_data(path_text(side.name)) for side in (pair.old, pair.new))
-        if data and len(section) > MAX_DATA_DIFF:
+        if pair.data and len(section) > MAX_DATA_DIFF:
             pair.skipped = f"data file with more than {MAX_DATA_DIFF // 1000} kB of changes"
         else:
             _parse(pair, section.decode(errors="backslashreplace"))

@@ -100,7 +100,7 @@ def _edited(
         if not old or old.size != status.st_size:
             _check_size(total + status.st_size)
         if stat.S_ISLNK(status.st_mode):
-            mode, content = SYMLINK, os.readlink(path)
+            mode, content = SYMLINK, os.readlink(path)  # noqa: PTH115 (Path would tidy it)
         else:
             mode = EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE
             if old and old.mode == SYMLINK:

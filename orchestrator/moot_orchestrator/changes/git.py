@@ -25,7 +25,7 @@ class GitError(InputError):
 def object_id(text: str) -> str:
     """The text, if it is a whole object id and so cannot pass for an option, a ref or a path."""
     if not re.fullmatch("[0-9a-f]{40}", text):
-        raise InputError(f"{text[:80]!r} is not a git tree id. Take the snapshot again.")
+        raise InputError(f"{text[:80]!r} is not a git object id: that is 40 hex digits.")
     return text
 
 
@@ -159,7 +159,7 @@ class Blobs:
 
     def _pipes(self) -> tuple[IO[bytes], IO[bytes]]:
         if self._process is None:
-            # In its own session, so that it outlives Ctrl-C and serves the interrupted run's report.
+            # In its own session, so that it outlives Ctrl-C and still serves the report.
             self._process = self._git.start(
                 "cat-file",
                 "--batch",

@@ -60,6 +60,11 @@ def is_data(path: str) -> bool:
     return _is(path, _DATA) and not is_source(path)
 
 
+def may_configure(path: str) -> bool:
+    """Data in a format that settings are written in too."""
+    return _is(path, _words(".json .txt .xml"))
+
+
 def is_binary(path: str) -> bool:
     return _is(path, _BINARY)
 

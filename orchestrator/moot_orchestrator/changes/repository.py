@@ -92,7 +92,7 @@ class Repository:
         return digest(name)[:16]
 
     def working_tree(self, git: Git) -> Git:
-        """Turn a workspace on this working tree, with the user's rules and none of their programs."""
+        """Turn a workspace on this working tree, with the user's rules but not their programs."""
         info = git.cwd / "info"
         with suppress(FileNotFoundError):
             shutil.copyfile(self._info / "exclude", info / "exclude")

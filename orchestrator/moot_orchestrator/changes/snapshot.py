@@ -1,5 +1,6 @@
 """Freezing a change: what is compared with what, and all that seats are told about it."""
 
+import os
 import posixpath
 from collections.abc import Iterable
 from pathlib import Path
@@ -77,8 +78,14 @@ def freeze(
 
 def freeze_tree(vault: Vault, cwd: Path | str) -> Snapshot | None:
     """The working tree as its own base, or None outside a repository."""
+    folder = Path(cwd).resolve()
+    # Looking first spares a plan the need for git to be installed.
+    if "GIT_DIR" not in os.environ and not any(
+        (place / ".git").exists() for place in (folder, *folder.parents)
+    ):
+        return None
     try:
-        repository = Repository(Path(cwd))
+        repository = Repository(folder)
     except NoRepository:
         return None
     with vault.workspace() as git:

@@ -90,7 +90,7 @@ class Vault:
             )
 
     def receive(self, snapshot: Snapshot, chunks: Iterable[bytes]) -> None:
-        """Take in a pack from anyone. It is checked apart from the vault, and kept only if sound."""
+        """Take in a pack from anyone. It is checked on the side, and kept only if sound."""
         roots = _roots(snapshot)
         with self.workspace() as git:
             packs = git.cwd / "objects" / "pack"

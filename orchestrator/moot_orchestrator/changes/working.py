@@ -1,11 +1,11 @@
-"""Writing to the user's working tree."""
+"""The two things that Moot writes for the user: a patch, and a pull request's commits."""
 
 import os
 import shutil
 from pathlib import Path
 
 from moot_orchestrator.changes import edits
-from moot_orchestrator.changes.git import SUBMODULE, SYMLINK, Git, GitError, terminated
+from moot_orchestrator.changes.git import SUBMODULE, SYMLINK, Git, GitError, object_id, terminated
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.text import path_text
 from moot_orchestrator.changes.vault import StoredTree, Vault
@@ -36,13 +36,38 @@ def apply_patch(vault: Vault, snapshot: Snapshot, patch: str, cwd: Path | str) -
     return [path_text(name) for name in names]
 
 
+def fetch_pull(
+    cwd: Path | str, url_or_remote: str, number: int, base_sha: str, head_sha: str
+) -> None:
+    """Make both commits and their history present, with the user's credentials. No ref moves."""
+    repository = Repository(Path(cwd))
+    commits = [f"{object_id(sha)}^{{commit}}" for sha in (base_sha, head_sha)]
+    base, head = repository.resolve(*commits)
+    if base and head and repository.git.text("merge-base", base, head, ok=(0, 1)):
+        return
+    git = Git(repository.root, dict(os.environ)).using(GIT_TERMINAL_PROMPT="0")
+    try:
+        git.configured({"core.hooksPath": os.devnull, "core.fsmonitor": ""}).run(
+            *("fetch", "--quiet", "--no-tags", "--refmap=", "--no-write-fetch-head"),
+            *("--no-recurse-submodules", "--no-auto-maintenance"),
+            *["--unshallow"] * repository.shallow,
+            *("--", url_or_remote, f"refs/pull/{number:d}/head", base_sha),
+        )
+    except GitError as error:
+        raise InputError(
+            f"Cannot fetch pull request {number} ({error}). Check that `git fetch` works here."
+        ) from error
+    if not all(repository.resolve(*commits)):
+        raise InputError(f"Pull request {number} was rewritten while it was fetched. Try again.")
+
+
 def _check_kinds(root: Path, before: StoredTree, after: StoredTree, names: list[bytes]) -> None:
     for name in names:
         path, old, new = path_text(name), before.entries.get(name), after.entries.get(name)
         if any(entry and entry.mode == SUBMODULE for entry in (old, new)):
             raise InputError(f"The patch changes the submodule {path!r}. Nothing was applied.")
         if new and new.mode == SYMLINK:
-            # The target is judged by its text: where it resolves depends on the patch's other links.
+            # Judged by its text, since where it resolves depends on the patch's other links.
             steps = (after.read(path) or "/").split("/")
             up = steps.count("..")
             inside = steps[0] and steps[:up] == [".."] * up and up <= path.count("/")

@@ -27,7 +27,7 @@ class Captured:
 
 
 def capture(repository: Repository, git: Git, trees: list[str], *, staged: bool) -> Captured:
-    """Store the index, or the working tree, and these trees. `git` is turned on the working tree."""
+    """Store these trees, and the index or the working tree. `git` comes from `working_tree`."""
     if repository.index.exists():
         # With its time, by which git knows the entries whose own times cannot be trusted.
         shutil.copy2(repository.index, Path(git.env["GIT_DIR"], "index"))
@@ -72,16 +72,18 @@ def _add_everything(repository: Repository, git: Git, captured: Captured) -> Non
     filtered = attributes(git, names, "filter") if filters and names else {}
     added = []
     for name in names:
-        file = repository.root / os.fsdecode(name)
+        file, path = repository.root / os.fsdecode(name), path_text(name)
+        data = kinds.is_data(path)
         if (program := filtered.get((name, "filter"))) in filters:
             why = f"git stores it through the {program} filter, which Moot does not run"
+            data = data and not kinds.may_configure(path)
         elif file.is_file() and file.lstat().st_size > MAX_UNSTAGED:
             why = f"not staged, and larger than {MAX_UNSTAGED >> 20} MiB"
         else:
             added.append(name)
             continue
-        row = FileChange(path=path_text(name), kind="modified" if name in tracked else "added")
-        if kinds.is_binary(row.path) or kinds.is_data(row.path):
+        row = FileChange(path=path, kind="modified" if name in tracked else "added")
+        if data or kinds.is_binary(path):
             captured.withheld.append(row.but(skipped=why))
         else:
             captured.withheld.append(row.but(unreadable=f"{why}; stage it or exclude it"))
