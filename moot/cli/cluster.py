@@ -1,0 +1,133 @@
+"""The commands that operate a cluster, and `prune`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from moot_orchestrator.engine.status import Status
+
+SLOTS = 8
+NO_CLUSTER = "This needs a cluster. Set MOOT_REDIS_URL, as in redis://:PASSWORD@localhost:6379/0."
+
+
+def worker(
+    concurrency: Annotated[int, typer.Option(min=1, max=1000, help="Steps at once.")] = SLOTS,
+    config: Annotated[Path | None, typer.Option(help="The file that defines its agents.")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="Offer the built-in agent on PROVIDER:NAME.")
+    ] = None,
+    base_url: Annotated[str | None, typer.Option(help="The server that has --model.")] = None,
+    sandbox: Annotated[
+        str | None, typer.Option(help="auto, bwrap, sandbox-exec, docker or none.")
+    ] = None,
+    name: Annotated[str, typer.Option(help="Its name in reports. Default: HOST-PID.")] = "",
+) -> None:
+    """Perform a cluster's steps. SIGTERM or Ctrl-C lets those in hand end first."""
+    import os
+    import socket
+
+    from moot_orchestrator.config_files import load_config, load_keys
+    from moot_orchestrator.errors import ConfigError
+    from moot_orchestrator.settings import Settings
+
+    settings = Settings.load()
+    if not settings.redis_url:
+        raise ConfigError(NO_CLUSTER)
+    if config:
+        settings = settings.model_copy(update={"config": config})
+    loaded = load_config(settings, models=model or (), base_url=base_url, sandbox=sandbox)
+
+    from moot_worker.host import Host
+    from moot_worker.service import Service
+
+    host = Host(loaded, load_keys(settings), shared=True)
+    name = name or f"{socket.gethostname()}-{os.getpid()}"
+    if not Service(settings, host, name, concurrency).run():
+        raise typer.Exit(3)
+
+
+def workers(
+    format: Annotated[Literal["text", "json"], typer.Option(case_sensitive=False)] = "text",
+) -> None:
+    """List the cluster's workers, what they are doing, and the steps that wait."""
+    from contextlib import closing
+
+    from moot.connect import connect
+    from moot_orchestrator.errors import ConfigError
+    from moot_orchestrator.settings import Settings
+
+    settings = Settings.load()
+    if not (settings.redis_url or settings.url):
+        raise ConfigError(NO_CLUSTER)
+    with closing(connect(settings)) as client:
+        status = client.status()
+    if format == "json":
+        print(status.model_dump_json(indent=2))
+    else:
+        _show(status)
+
+
+def prune(
+    days: Annotated[float, typer.Option(min=0, help="Keep runs that ended since then.")] = 30,
+) -> None:
+    """Delete this machine's old runs and snapshots. Running and paused runs stay."""
+    import time
+
+    from moot.pruning import prune_state
+    from moot_orchestrator.settings import Settings
+
+    deleted, kept = prune_state(Settings.load(), time.time() - days * 86400)
+    print(f"Runs deleted: {deleted}. Runs kept: {kept}.")
+
+
+def _show(status: "Status") -> None:
+    import time
+
+    if not status.workers:
+        print("No worker is running. Start one with `moot worker`.")
+    _table(
+        ("Worker", "Version", "Slots in use", "Last seen", "Agents"),
+        [
+            (
+                each.name + (" (draining)" if each.draining else ""),
+                each.version,
+                f"{len(each.steps)}/{each.slots}",
+                f"{each.seen_seconds_ago:.0f} s ago",
+                ", ".join(each.agents),
+            )
+            for each in status.workers
+        ],
+    )
+    _table(
+        ("Run", "Step", "User", "Worker", "Time"),
+        [
+            (
+                step.run,
+                step.key,
+                step.user,
+                each.name,
+                f"{max(time.time() - step.started, 0):.0f} s",
+            )
+            for each in status.workers
+            for step in each.steps
+        ],
+    )
+    _table(
+        ("Queue", "Waiting", "Running", "Workers"),
+        [(queue.agent, queue.waiting, queue.running, queue.workers) for queue in status.queues],
+    )
+    _table(("Rate-limited", "For"), [(p, f"{s:.0f} s") for p, s in status.throttled.items()])
+
+
+def _table(headings: tuple[str, ...], rows: list[tuple[object, ...]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text("".join(filter(str.isprintable, str(cell)))) for cell in row))
+    if rows:
+        Console().print(table, "")

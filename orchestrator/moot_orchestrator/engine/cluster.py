@@ -1,0 +1,122 @@
+"""The cluster, as a submitter sees it. Workers do all the rest, so it needs no agent or flow."""
+
+from collections import Counter
+
+from moot_orchestrator import VERSION
+from moot_orchestrator.changes.records import Tree
+from moot_orchestrator.changes.vault import Vault
+from moot_orchestrator.engine.status import QueueStatus, Status, WorkerStatus
+from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.records import Offer, Run, Snapshot
+from moot_orchestrator.settings import Settings
+from moot_orchestrator.store.redis import ANY_WORKER, RedisStore, queue_name
+from moot_orchestrator.store.redis_link import Link
+from moot_orchestrator.store.redis_snapshots import Snapshots
+
+PATIENCE_SECONDS = 120
+
+
+class ClusterRunner:
+    detached = True
+
+    def __init__(self, settings: Settings, vault: Vault) -> None:
+        self.store = RedisStore(settings.redis_url or "", PATIENCE_SECONDS)
+        self._link = self.store.link
+        self._vault = vault
+        self._snapshots = Snapshots(self._link, vault)
+
+    def status(self) -> Status:
+        return read_status(self._link)
+
+    def offers(self) -> list[Offer]:
+        merged: dict[str, Offer] = {}
+        for worker in self._workers():
+            for offer in worker.offers:
+                if offer.name not in merged or (merged[offer.name].problem and not offer.problem):
+                    merged[offer.name] = offer
+        return list(merged.values())
+
+    def admit(self, run: Run) -> None:
+        flows = sorted({flow for worker in self._workers() for flow in worker.flows})
+        if run.flow not in flows:
+            raise ConfigError(
+                f"No worker has the flow {run.flow!r}; they have: {', '.join(flows)}. "
+                "Install it on a worker, and restart that."
+            )
+        if run.snapshot:
+            self._snapshots.send(run.snapshot)
+
+    def launch(self, run: Run) -> None:
+        """Storing the run has already told the workers."""
+
+    def abandoned(self, run: Run) -> bool:
+        """Never: it waits for a worker. Once the last has gone, only a watcher can say so."""
+        if (detail := self._waits_for(run)) != run.detail:
+            self.store.update(run.but(detail=detail))
+        return False
+
+    def tree(self, snapshot: Snapshot) -> Tree:
+        self._snapshots.fetch(snapshot)
+        return self._vault.tree(snapshot)
+
+    def close(self) -> None:
+        """Runs go on."""
+
+    def _workers(self) -> list[WorkerStatus]:
+        """Those that take new work."""
+        workers = [worker for worker in self.status().workers if not worker.draining]
+        if not workers:
+            raise ConfigError(
+                f"No worker is running on the cluster at {self._link.where}. Start one with "
+                "`moot worker`, or unset MOOT_REDIS_URL to run on this machine."
+            )
+        if _series(theirs := workers[0].version) != _series(VERSION):
+            raise ConfigError(
+                f"The workers run Moot {theirs}, and this is Moot {VERSION}. "
+                f"Install a {_series(theirs)} release here, or upgrade the workers."
+            )
+        return workers
+
+    def _waits_for(self, run: Run) -> str:
+        workers = [worker for worker in self.status().workers if run.flow in worker.flows]
+        if not workers:
+            return "No worker is running for it. It waits for one: start `moot worker`."
+        served = {
+            queue_name(run.flow, agent)
+            for worker in workers
+            for agent in (*worker.agents, ANY_WORKER)
+        }
+        needed = {queue.decode() for queue in self._link.script("queues", run.id)}
+        if agents := ", ".join(sorted(map(_agent, needed - served))):
+            return f"No worker offers {agents}. It waits for one: start `moot worker`."
+        return ""
+
+
+def read_status(link: Link) -> Status:
+    records, lanes, throttled = link.script("status")
+    workers = []
+    for record, seconds_left in records:
+        worker = WorkerStatus.model_validate_json(record)
+        ago = max(worker.lease_seconds - float(seconds_left), 0)
+        workers.append(worker.but(seen_seconds_ago=round(ago, 1)))
+    waiting: Counter[str] = Counter()
+    for queue, depth in lanes:
+        waiting[_agent(queue.decode())] += depth
+    running = Counter(step.agent for worker in workers for step in worker.steps)
+    taken = Counter(agent for worker in workers if not worker.draining for agent in worker.agents)
+    return Status(
+        workers=tuple(sorted(workers, key=lambda worker: worker.name)),
+        queues=tuple(
+            QueueStatus(agent=a, waiting=waiting[a], running=running[a], workers=taken[a])
+            for a in sorted({*waiting, *running, *taken} - {ANY_WORKER})
+        ),
+        throttled={provider.decode(): round(float(left), 1) for provider, left in throttled},
+    )
+
+
+def _agent(queue: str) -> str:
+    return queue.partition("/")[2]
+
+
+def _series(version: str) -> str:
+    return ".".join(version.split(".")[:2])

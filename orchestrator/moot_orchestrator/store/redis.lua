@@ -1,0 +1,417 @@
+-- Every change to the cluster's state that must be atomic. ARGV[1] names the operation.
+--
+-- All keys start with "moot:". Records are JSON that Lua stores as given and never rewrites.
+--
+--   format                 string  the format version
+--   runs, ids              zsets   run ids by age, and by name
+--   run:ID                 hash    record, revision, state, generation, flow, user, and what it spent
+--   run:ID:documents       hash    input, result, question/STEP, turns/STEP; compressed
+--   run:ID:steps           hash    step id -> record
+--   run:ID:order           list    step ids, as they were asked
+--   run:ID:open            set     the steps that the run waits for
+--   run:ID:events          stream  each change of the run or a step
+--   table:NAME             hash    small records; "expiring" is the zset of [NAME,KEY] by age
+--   snapshot:NAME          hash    a git pack in numbered chunks, and the snapshots it builds on
+--   snapshots              zset    snapshot names by last use; "project:ID" has one project's, by age
+--   upload:RANDOM          hash    a pack on its way in; expires
+--
+-- A job is a step that has not ended. It is "waiting" in a lane, "sent" to a Celery queue, or
+-- "held" by a worker. Its name is RUN/STEP.
+--
+--   job:NAME               hash    see enqueue()
+--   lane:[QUEUE,USER]      zset    waiting jobs, oldest first; "lanes" is the set of those in use
+--   leases                 zset    sent and held jobs, by the time at which they go back to a lane
+--   load                   hash    jobs in flight for each user, provider, queue and worker
+--   served                 hash    user -> when a job of theirs was last sent, on "clock"
+--   clock                  string  a counter
+--   throttled              zset    providers, by the time until which they get no new turn
+--   spent:DAY              hash    user -> dollars, for a UTC day; expires
+--   due:FLOW               zset    runs to replay, by the time from which a worker may do so
+--   deadlines              zset    running runs, by their deadline
+--   workers, seen          hash and zset: each worker's record, and when it is taken for dead
+--   wake                   stream  its last entry changes when there may be work
+--   celery:QUEUE           list    Celery's messages. They carry ids only, and may be lost.
+
+local time = redis.call('TIME')
+local now = time[1] + time[2] / 1e6
+local DAY = 86400
+local today = 'spent:' .. math.floor(now / DAY)
+
+local function call(command, key, ...)
+  return redis.call(command, 'moot:' .. key, ...)
+end
+
+local function read(key)
+  local flat = call('HGETALL', key)
+  if #flat == 0 then return nil end
+  local fields = {}
+  for i = 1, #flat, 2 do fields[flat[i]] = flat[i + 1] end
+  return fields
+end
+
+local function announce(run, kind, record)
+  call('XADD', 'run:' .. run .. ':events', '*', 'event', '{"' .. kind .. '":' .. record .. '}')
+end
+
+local function write_step(run, step, record)
+  call('HSET', 'run:' .. run .. ':steps', step, record)
+  announce(run, 'step', record)
+end
+
+local function wake()
+  call('XADD', 'wake', 'MAXLEN', 1, '*', 'work', 1)
+end
+
+local function load(name)
+  return tonumber(call('HGET', 'load', name) or 0)
+end
+
+local function count(job, by)
+  local place = job.state == 'sent' and 'queue:' .. job.queue or 'worker:' .. job.worker
+  for _, name in ipairs({ 'user:' .. job.user, 'provider:' .. job.provider, place }) do
+    if call('HINCRBY', 'load', name, by) <= 0 then call('HDEL', 'load', name) end
+  end
+end
+
+local function leave(job)
+  if job.state == 'waiting' then
+    call('ZREM', 'lane:' .. job.lane, job.name)
+    if call('EXISTS', 'lane:' .. job.lane) == 0 then call('SREM', 'lanes', job.lane) end
+  elseif job.state then
+    call('ZREM', 'leases', job.name)
+    count(job, -1)
+  end
+end
+
+-- `changes` are applied between the two states, so that each count is taken back as it was made.
+local function move(job, state, lease, changes)
+  leave(job)
+  job.state = state
+  for field, value in pairs(changes or {}) do job[field] = value end
+  local flat = {}
+  for field, value in pairs(job) do
+    flat[#flat + 1] = field
+    flat[#flat + 1] = value
+  end
+  call('HSET', 'job:' .. job.name, unpack(flat))
+  if state == 'waiting' then
+    call('ZADD', 'lane:' .. job.lane, job.position, job.name)
+    call('SADD', 'lanes', job.lane)
+  else
+    call('ZADD', 'leases', now + lease, job.name)
+    count(job, 1)
+  end
+end
+
+local function drop(job)
+  leave(job)
+  call('DEL', 'job:' .. job.name)
+end
+
+local function wanted(job)
+  return call('SISMEMBER', 'run:' .. job.run .. ':open', job.step) == 1
+end
+
+local function enqueue(run, step, queue, record)
+  call('SADD', 'run:' .. run.id .. ':open', step)
+  move({
+    name = run.id .. '/' .. step, run = run.id, step = step, user = run.user, queue = queue,
+    lane = cjson.encode({ queue, run.user }), position = call('INCR', 'clock'),
+    queued = record, -- The step's record, to be put back when a worker is lost.
+    token = '', -- Of the latest claim. Only its bearer may record the step.
+    losses = 0,
+  }, 'waiting')
+end
+
+local function open_jobs(run)
+  local jobs = {}
+  for _, step in ipairs(call('SMEMBERS', 'run:' .. run .. ':open')) do
+    jobs[#jobs + 1] = read('job:' .. run .. '/' .. step)
+  end
+  return jobs
+end
+
+-- A held job stays, so that its worker can still record what the turn cost.
+local function abandon(run)
+  for _, job in ipairs(open_jobs(run)) do
+    if job.state ~= 'held' then drop(job) end
+  end
+  call('DEL', 'run:' .. run .. ':open')
+end
+
+-- A run is due exactly while it is running and waits for no step.
+local function mark_due(id)
+  local state, flow = unpack(call('HMGET', 'run:' .. id, 'state', 'flow'))
+  if state == 'running' and call('EXISTS', 'run:' .. id .. ':open') == 0 then
+    call('ZADD', 'due:' .. flow, 'NX', now, id)
+    wake()
+  else
+    call('ZREM', 'due:' .. flow, id)
+  end
+end
+
+local function write_run(run, record)
+  call('HSET', 'run:' .. run.id, 'record', record, 'revision', run.revision, 'state', run.state,
+    'generation', run.generation, 'flow', run.flow, 'user', run.user)
+  if run.state == 'running' and run.deadline ~= cjson.null then
+    call('ZADD', 'deadlines', run.deadline, run.id)
+  else
+    call('ZREM', 'deadlines', run.id)
+  end
+  announce(run.id, 'run', record)
+  mark_due(run.id)
+end
+
+local operations = {}
+
+function operations.create(run, record, input)
+  if call('EXISTS', 'run:' .. run.id) == 1 then return end
+  call('ZADD', 'runs', run.created, run.id)
+  call('ZADD', 'ids', 0, run.id)
+  call('HSET', 'run:' .. run.id .. ':documents', 'input', input)
+  write_run(run, record)
+end
+
+-- After the result come four values for each new step: id, queue, record and question.
+function operations.update(run, record, result)
+  local key = 'run:' .. run.id
+  local revision, generation = unpack(call('HMGET', key, 'revision', 'generation'))
+  if tonumber(revision) ~= run.revision - 1 then return 0 end
+  if run.state ~= 'running' or tonumber(generation) ~= run.generation then abandon(run.id) end
+  for i = 5, #ARGV, 4 do
+    local step = ARGV[i]
+    call('RPUSH', key .. ':order', step)
+    call('HSET', key .. ':documents', 'question/' .. step, ARGV[i + 3])
+    write_step(run.id, step, ARGV[i + 2])
+    if run.state == 'running' then enqueue(run, step, ARGV[i + 1], ARGV[i + 2]) end
+  end
+  if #ARGV > 4 then wake() end
+  if result ~= '' then call('HSET', key .. ':documents', 'result', result) end
+  write_run(run, record)
+  return 1
+end
+
+function operations.delete(id)
+  local key = 'run:' .. id
+  local flow = call('HGET', key, 'flow')
+  if not flow then return end
+  abandon(id)
+  for _, index in ipairs({ 'runs', 'ids', 'deadlines', 'due:' .. flow }) do
+    call('ZREM', index, id)
+  end
+  for _, part in ipairs({ '', ':documents', ':steps', ':order', ':events' }) do
+    call('UNLINK', key .. part)
+  end
+end
+
+function operations.record(step, record, turns)
+  local key = 'run:' .. step.run
+  local job = read('job:' .. step.run .. '/' .. step.id)
+  if job and job.token ~= step.token and (step.token ~= '' or job.state == 'held') then return 0 end
+  if call('HEXISTS', key .. ':steps', step.id) == 0 then return 0 end
+  if call('HEXISTS', key .. ':documents', 'turns/' .. step.id) == 1 then return 0 end
+  write_step(step.run, step.id, record)
+  if not step.ended then
+    if job then call('HSET', 'job:' .. job.name, 'running', record) end
+    return 1
+  end
+  call('HSET', key .. ':documents', 'turns/' .. step.id, turns)
+  call('HINCRBY', key, 'input_tokens', step.input_tokens)
+  call('HINCRBY', key, 'output_tokens', step.output_tokens)
+  if step.priced_usd > 0 then
+    call('HINCRBYFLOAT', key, 'priced_usd', step.priced_usd)
+    call('HINCRBYFLOAT', today, call('HGET', key, 'user'), step.priced_usd)
+    call('EXPIRE', today, 2 * DAY)
+  end
+  if job then drop(job) end
+  if call('SREM', key .. ':open', step.id) == 1 then mark_due(step.run) end
+  return 1
+end
+
+-- Send as many jobs as the worker has free slots for, and return each one's queue, run and step.
+function operations.admit(worker)
+  local free = worker.slots - load('worker:' .. worker.id)
+  for queue in pairs(worker.providers) do free = free - load('queue:' .. queue) end
+  local lanes, sent = free > 0 and call('SMEMBERS', 'lanes') or {}, {}
+
+  local function has_room(provider)
+    return provider and load('provider:' .. provider) < (worker.limits[provider] or math.huge)
+      and tonumber(call('ZSCORE', 'throttled', provider) or 0) <= now
+  end
+
+  local function ahead(a, b)
+    for i = 1, #a do
+      if a[i] ~= b[i] then return a[i] < b[i] end
+    end
+  end
+
+  for _ = 1, free do
+    local best, best_rank
+    for _, lane in ipairs(lanes) do
+      local queue, user = unpack(cjson.decode(lane))
+      local first = has_room(worker.providers[queue])
+        and call('ZRANGE', 'lane:' .. lane, 0, 0, 'WITHSCORES') or {}
+      if #first > 0 then
+        local served = tonumber(call('HGET', 'served', user) or 0)
+        local rank = { load('user:' .. user), served, tonumber(first[2]) }
+        if not best or ahead(rank, best_rank) then best, best_rank = first[1], rank end
+      end
+    end
+    if not best then break end
+    local job = read('job:' .. best)
+    move(job, 'sent', worker.lease, { provider = worker.providers[job.queue] })
+    call('HSET', 'served', job.user, call('INCR', 'clock'))
+    sent[#sent + 1] = { job.queue, job.run, job.step }
+  end
+  return sent
+end
+
+-- Repeating a claim with the same token is safe: its first answer may have been lost.
+function operations.claim(claim)
+  local job = read('job:' .. claim.name)
+  if not job or job.state ~= 'sent' and job.token ~= claim.token or not wanted(job) then return end
+  move(job, 'held', claim.lease, { token = claim.token, worker = claim.id, running = '' })
+  local spent = call('HGET', today, job.user) or '0'
+  return { call('HGET', 'run:' .. job.run, 'record'), job.queued, job.losses, spent }
+end
+
+-- Renew a worker and its leases. Returns the tokens of the turns that must stop.
+function operations.beat(worker, record)
+  call('HSET', 'workers', worker.id, record)
+  call('ZADD', 'seen', now + worker.lease, worker.id)
+  local stop = {}
+  for token, name in pairs(worker.held) do
+    local job = read('job:' .. name)
+    local owned = job and job.token == token
+    if owned and job.state == 'held' then
+      call('ZADD', 'leases', now + worker.lease, name)
+    elseif owned then
+      -- Its lease ran out, but nobody has begun the step again: the turn goes on.
+      move(job, 'held', worker.lease, { losses = job.losses - 1 })
+      if job.running ~= '' then write_step(job.run, job.step, job.running) end
+    end
+    if not owned or not wanted(job) then stop[#stop + 1] = token end
+  end
+  return stop
+end
+
+-- Put back the jobs whose lease has run out. Returns the run and step of each that was held.
+function operations.reap()
+  local lost = {}
+  for _, name in ipairs(call('ZRANGEBYSCORE', 'leases', '-inf', now)) do
+    local job = read('job:' .. name)
+    if job.state == 'held' then
+      job.losses = job.losses + 1
+      lost[#lost + 1] = { job.run, job.step }
+    end
+    if wanted(job) then
+      if job.state == 'held' then write_step(job.run, job.step, job.queued) end
+      move(job, 'waiting')
+      wake()
+    else
+      drop(job)
+    end
+  end
+  for _, worker in ipairs(call('ZRANGEBYSCORE', 'seen', '-inf', now)) do
+    operations.retire(worker)
+  end
+  call('ZREMRANGEBYSCORE', 'throttled', '-inf', now)
+  return lost
+end
+
+function operations.retire(worker)
+  call('HDEL', 'workers', worker)
+  call('ZREM', 'seen', worker)
+end
+
+function operations.throttle(wait)
+  call('ZADD', 'throttled', 'GT', now + wait.seconds, wait.provider)
+end
+
+-- A due run, which other workers then leave alone for a lease. Two replays would do no harm.
+function operations.take_due(worker)
+  for _, flow in ipairs(worker.flows) do
+    local id = call('ZRANGEBYSCORE', 'due:' .. flow, '-inf', now, 'LIMIT', 0, 1)[1]
+    if id then
+      call('ZADD', 'due:' .. flow, now + worker.lease, id)
+      return id
+    end
+  end
+end
+
+-- The run and record of each step that no worker holds, in runs whose deadline has passed.
+function operations.overdue()
+  local found = {}
+  for _, run in ipairs(call('ZRANGEBYSCORE', 'deadlines', '-inf', now)) do
+    for _, job in ipairs(open_jobs(run)) do
+      if job.state ~= 'held' then found[#found + 1] = { run, job.queued } end
+    end
+  end
+  return found
+end
+
+-- The queues of the steps that a run waits for.
+function operations.queues(run)
+  local seen, queues = {}, {}
+  for _, step in ipairs(call('SMEMBERS', 'run:' .. run .. ':open')) do
+    local queue = call('HGET', 'job:' .. run .. '/' .. step, 'queue')
+    if not seen[queue] then seen[queue], queues[#queues + 1] = true, queue end
+  end
+  return queues
+end
+
+function operations.status()
+  local workers, lanes, throttled = {}, {}, {}
+  for _, id in ipairs(call('ZRANGEBYSCORE', 'seen', now, '+inf')) do
+    workers[#workers + 1] = { call('HGET', 'workers', id), tostring(call('ZSCORE', 'seen', id) - now) }
+  end
+  for _, lane in ipairs(call('SMEMBERS', 'lanes')) do
+    lanes[#lanes + 1] = { cjson.decode(lane)[1], call('ZCARD', 'lane:' .. lane) }
+  end
+  for _, provider in ipairs(call('ZRANGEBYSCORE', 'throttled', now, '+inf')) do
+    throttled[#throttled + 1] = { provider, tostring(call('ZSCORE', 'throttled', provider) - now) }
+  end
+  return { workers, lanes, throttled }
+end
+
+function operations.expire(before)
+  local old = call('ZRANGEBYSCORE', 'expiring', '-inf', before, 'LIMIT', 0, 1000)
+  for _, entry in ipairs(old) do
+    local name, key = unpack(cjson.decode(entry))
+    call('HDEL', 'table:' .. name, key)
+    call('ZREM', 'expiring', entry)
+  end
+  return #old
+end
+
+-- Note that a snapshot, and all that it builds on, was in use at that time. Returns their names.
+function operations.use_snapshot(snapshot)
+  local chain = call('HGET', 'snapshot:' .. snapshot.name, 'chain')
+  if not chain then return {} end
+  local names = cjson.decode(chain)
+  for _, name in ipairs(names) do call('ZADD', 'snapshots', 'GT', snapshot.time or now, name) end
+  return names
+end
+
+-- Of two who send one snapshot, the first is kept: others may already build on it.
+function operations.add_snapshot(snapshot, chain)
+  local key, upload = 'snapshot:' .. snapshot.name, 'upload:' .. snapshot.upload
+  if call('EXISTS', key) == 0 and call('HLEN', upload) == snapshot.chunks then
+    call('RENAME', upload, 'moot:' .. key)
+    call('PERSIST', key)
+    call('HSET', key, 'chain', chain, 'chunks', snapshot.chunks, 'project', snapshot.project)
+    call('ZADD', 'project:' .. snapshot.project, now, snapshot.name)
+  end
+  call('UNLINK', upload)
+  return operations.use_snapshot(snapshot)
+end
+
+function operations.expire_snapshots(before)
+  for _, name in ipairs(call('ZRANGEBYSCORE', 'snapshots', '-inf', before)) do
+    call('ZREM', 'project:' .. call('HGET', 'snapshot:' .. name, 'project'), name)
+    call('ZREM', 'snapshots', name)
+    call('UNLINK', 'snapshot:' .. name)
+  end
+end
+
+return operations[ARGV[1]](cjson.decode(ARGV[2]), ARGV[3], ARGV[4])

@@ -1,0 +1,158 @@
+"""The cluster's store. Writing a run also queues its work, so no crash falls between the two."""
+
+import json
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+
+from pydantic import TypeAdapter
+
+from moot_orchestrator.errors import NotFound
+from moot_orchestrator.records import Event, Offer, Question, Run, Step, Turn, Usage
+from moot_orchestrator.store.redis_link import PREFIX, Link
+
+PAGE = 100
+ANY_WORKER = "*"
+
+
+def queue_name(flow: str, agent: str) -> str:
+    """A step needs a worker with its agent, and with its flow, which defines the reply."""
+    return f"{flow}/{agent}"
+
+
+class RedisStore:
+    def __init__(self, url: str, patience: float = 0) -> None:
+        self.link = Link(url, patience)
+
+    def create(self, run: Run, input: str) -> None:
+        self.link.script("create", _fields(run), run.model_dump_json(), _zip(input))
+
+    def run(self, run_id: str) -> Run | None:
+        record = self.link.call("HGET", f"run:{run_id}", "record")
+        return Run.model_validate_json(record) if record else None
+
+    def find(self, prefix: str) -> list[str]:
+        found = self.link.call("ZRANGEBYLEX", "ids", f"[{prefix}", f"({prefix}~", "LIMIT", 0, 10)
+        return [run_id.decode() for run_id in found]
+
+    def runs(self, before: float | None = None) -> Iterator[Run]:
+        newest = "+inf" if before is None else f"({before!r}"
+        while ids := self.link.call("ZREVRANGEBYSCORE", "runs", newest, "-inf", "LIMIT", 0, PAGE):
+            with self.link.guarded() as client, client.pipeline(transaction=False) as pipeline:
+                for run_id in ids:
+                    pipeline.hget(f"{PREFIX}run:{run_id.decode()}", "record")
+                records = pipeline.execute()
+            for run in map(Run.model_validate_json, filter(None, records)):
+                newest = f"({run.created!r}"
+                yield run
+
+    def update(
+        self, run: Run, ask: Sequence[tuple[Step, Question]] = (), result: str | None = None
+    ) -> Run | None:
+        new = run.but(revision=run.revision + 1)
+        values: list[str | bytes] = [new.model_dump_json(), b"" if result is None else _zip(result)]
+        for step, question in ask:
+            queue = queue_name(run.flow, _destination(question.seat.agent))
+            values += [step.id, queue, step.model_dump_json(), _zip(question.model_dump_json())]
+        return new if self.link.script("update", _fields(new), *values) else None
+
+    def delete(self, run_id: str) -> None:
+        self.link.script("delete", run_id)
+
+    def input(self, run_id: str) -> str:
+        return self._required(run_id, "input")
+
+    def result(self, run_id: str) -> str | None:
+        return self._read(run_id, "result")
+
+    def steps(self, run_id: str) -> list[Step]:
+        ids = self.link.call("LRANGE", f"run:{run_id}:order", 0, -1)
+        records = self.link.call("HMGET", f"run:{run_id}:steps", *ids) if ids else []
+        return [Step.model_validate_json(record) for record in records if record]
+
+    def question(self, run_id: str, step_id: str) -> Question:
+        return Question.model_validate_json(self._required(run_id, f"question/{step_id}"))
+
+    def record(self, run_id: str, step: Step, turns: Sequence[Turn] = (), token: str = "") -> bool:
+        """While a worker holds the step, only the token of its claim may write it."""
+        fields = {"run": run_id, "id": step.id, "ended": step.ended, "token": token}
+        dumped = _zip(f"[{','.join(turn.model_dump_json() for turn in turns)}]")
+        return bool(
+            self.link.script(
+                "record", fields | step.usage.model_dump(), step.model_dump_json(), dumped
+            )
+        )
+
+    def turns(self, run_id: str, step_id: str) -> list[Turn]:
+        return TypeAdapter(list[Turn]).validate_json(self._read(run_id, f"turns/{step_id}") or "[]")
+
+    def spent(self, run_id: str) -> Usage:
+        read, written, priced = self.link.call(
+            "HMGET", f"run:{run_id}", "input_tokens", "output_tokens", "priced_usd"
+        )
+        return Usage.measured(int(read or 0), int(written or 0), round(float(priced or 0), 9))
+
+    def events(self, run_id: str, after: str = "", wait: float = 0) -> list[Event]:
+        until = time.monotonic() + wait
+        while True:
+            entries = self.link.stream(f"run:{run_id}:events", after, wait)
+            if entries or (wait := until - time.monotonic()) < 0.001:
+                return [
+                    Event.model_validate_json(fields[b"event"]).but(id=number.decode())
+                    for number, fields in entries
+                ]
+
+    def get(self, table: str, key: str) -> str | None:
+        value = self.link.call("HGET", f"table:{table}", key)
+        return None if value is None else str(value.decode())
+
+    def put(self, table: str, key: str, value: str, expires: bool = False) -> None:
+        entry = json.dumps([table, key])
+        with self.link.guarded() as client, client.pipeline() as transaction:
+            transaction.hset(f"{PREFIX}table:{table}", key, value)
+            if expires:
+                transaction.zadd(f"{PREFIX}expiring", {entry: time.time()})
+            else:
+                transaction.zrem(f"{PREFIX}expiring", entry)
+            transaction.execute()
+
+    def remove(self, table: str, key: str) -> None:
+        self.link.call("HDEL", f"table:{table}", key)
+
+    def items(self, table: str) -> dict[str, str]:
+        stored = self.link.call("HGETALL", f"table:{table}")
+        return {key.decode(): value.decode() for key, value in stored.items()}
+
+    def expire(self, before: float) -> None:
+        """Drop the expiring values written before that time."""
+        while self.link.script("expire", before):
+            pass
+
+    def close(self) -> None:
+        self.link.close()
+
+    def _read(self, run_id: str, name: str) -> str | None:
+        zipped = self.link.call("HGET", f"run:{run_id}:documents", name)
+        return zlib.decompress(zipped).decode() if zipped else None
+
+    def _required(self, run_id: str, name: str) -> str:
+        text = self._read(run_id, name)
+        if text is None:
+            raise NotFound(f"Run {run_id} is gone; `moot runs` lists those that are kept.")
+        return text
+
+
+def _destination(agent: Offer) -> str:
+    """No worker takes the queue of an agent that cannot run, yet its step must end, as failed."""
+    return ANY_WORKER if agent.problem else agent.queue
+
+
+def _fields(run: Run) -> dict[str, object]:
+    """What Lua needs to know of a run. It keeps only 14 digits of a number, so times are text."""
+    fields = run.model_dump(include={"id", "flow", "user", "state", "revision", "generation"})
+    deadline = run.budget.deadline
+    return fields | {"created": repr(run.created), "deadline": deadline and repr(deadline)}
+
+
+def _zip(text: str) -> bytes:
+    return zlib.compress(text.encode(), 1)

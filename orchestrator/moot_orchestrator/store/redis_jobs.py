@@ -1,0 +1,81 @@
+"""The steps that have not ended, as one worker sees them: admission, claims and leases."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from moot_orchestrator.engine.status import WorkerStatus
+from moot_orchestrator.records import Run, Step
+from moot_orchestrator.store.redis_link import Link
+
+MAX_THROTTLE_SECONDS = 300
+
+
+class Claim(NamedTuple):
+    run: Run
+    step: Step
+    losses: int
+    """How many workers were lost while they held this step."""
+    spent_today: float
+    """By the run's user, in dollars."""
+
+
+class Jobs:
+    def __init__(self, link: Link, worker_id: str, lease: float) -> None:
+        self._link = link
+        self._worker = {"id": worker_id, "lease": lease}
+
+    def admit(
+        self, slots: int, providers: Mapping[str, str], limits: Mapping[str, int]
+    ) -> list[tuple[str, str, str]]:
+        """The queue, run and step of each job to publish now, in turn among users.
+
+        `providers` names the limit that each of this worker's queues counts against.
+        """
+        sent = self._link.script(
+            "admit", self._worker | {"slots": slots, "providers": providers, "limits": limits}
+        )
+        return [(queue.decode(), run.decode(), step.decode()) for queue, run, step in sent]
+
+    def claim(self, run_id: str, step_id: str, token: str) -> Claim | None:
+        """None if the step is not to start: it was taken, or its run was stopped."""
+        found = self._link.script(
+            "claim", self._worker | {"name": f"{run_id}/{step_id}", "token": token}
+        )
+        if not found:
+            return None
+        run, step, losses, spent = found
+        return Claim(
+            Run.model_validate_json(run), Step.model_validate_json(step), int(losses), float(spent)
+        )
+
+    def beat(self, status: WorkerStatus, held: Mapping[str, Claim]) -> list[str]:
+        """Renew the leases of these claims, by token. Returns those whose turns must stop."""
+        names = {token: f"{claim.run.id}/{claim.step.id}" for token, claim in held.items()}
+        stop = self._link.script("beat", self._worker | {"held": names}, status.model_dump_json())
+        return [token.decode() for token in stop]
+
+    def reap(self) -> list[tuple[str, str]]:
+        """Put back the jobs whose lease ran out. Returns the run and step of each begun one."""
+        return [(run.decode(), step.decode()) for run, step in self._link.script("reap")]
+
+    def retire(self) -> None:
+        self._link.script("retire", self._worker["id"])
+
+    def throttle(self, provider: str, seconds: float) -> None:
+        seconds = min(seconds, MAX_THROTTLE_SECONDS)
+        self._link.script("throttle", {"provider": provider, "seconds": seconds})
+
+    def take_due(self, flows: Sequence[str]) -> str | None:
+        """A run of one of these flows that is ready to be replayed."""
+        run_id = self._link.script("take_due", self._worker | {"flows": flows})
+        return str(run_id.decode()) if run_id else None
+
+    def overdue(self) -> list[tuple[str, Step]]:
+        """The steps, each with its run, that still wait though the run's deadline has passed."""
+        found = self._link.script("overdue")
+        return [(run_id.decode(), Step.model_validate_json(step)) for run_id, step in found]
+
+    def wait(self, after: str, seconds: float) -> str:
+        """Until there may be new work. Pass the result as `after` next time."""
+        entries = self._link.stream("wake", after, seconds)
+        return entries[-1][0].decode() if entries else after

@@ -1,0 +1,90 @@
+"""Celery as the transport. Leases and results are Moot's own: a message may be lost or doubled."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+from urllib.parse import quote
+
+from celery import Celery
+from celery.worker import state
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from moot_orchestrator.errors import StoreError
+from moot_orchestrator.store.redis_link import PREFIX, TIMEOUT_SECONDS, Link
+
+TASK = "moot.step"
+
+
+class Tasks:
+    def __init__(self, link: Link, secure: bool, perform: Callable[[str, str], None]) -> None:
+        # Celery lets these beat its configuration, and they would belong to another project.
+        for name in [name for name in os.environ if name.startswith("CELERY_")]:
+            del os.environ[name]
+        self._app = Celery("moot", fixups=[], set_as_current=False)
+        self._app.conf.update(
+            **_broker(link, secure),
+            broker_connection_retry_on_startup=True,
+            broker_connection_max_retries=None,
+            broker_transport_options={
+                "global_keyprefix": f"{PREFIX}celery:",
+                # No visibility timeout: it would run a long turn twice.
+                "ack_emulation": False,
+                "priority_steps": [0],
+                "socket_timeout": TIMEOUT_SECONDS,
+                "socket_connect_timeout": TIMEOUT_SECONDS / 2,
+                "max_retries": 0,
+            },
+            accept_content=["json"],
+            task_acks_late=True,
+            task_ignore_result=True,
+            task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
+            worker_prefetch_multiplier=1,
+            worker_disable_prefetch=True,
+            worker_enable_prefetch_count_reduction=False,
+            worker_enable_remote_control=False,
+            worker_cancel_long_running_tasks_on_connection_loss=False,
+        )
+
+        def step(run_id: str, step_id: str) -> None:
+            perform(run_id, step_id)
+
+        self._app.task(step, name=TASK, shared=False)
+
+    def publish(self, queue: str, run_id: str, step_id: str) -> None:
+        try:
+            self._app.send_task(TASK, (run_id, step_id), queue=queue, ignore_result=True)
+        except (OperationalError, RedisError, OSError) as error:
+            raise StoreError("Cannot publish a step; it is sent again after a lease.") from error
+
+    def consume(self, queues: Iterable[str], slots: int, ready: Callable[[], None]) -> bool:
+        """Perform steps until `drain` is called and they have ended. False if Celery failed."""
+        worker = self._app.WorkController(
+            pool_cls="threads",
+            concurrency=slots,
+            queues=list(queues),
+            ready_callback=lambda consumer: ready(),
+            without_mingle=True,
+            without_gossip=True,
+            without_heartbeat=True,
+        )
+        worker.start()
+        return not worker.exitcode
+
+    def drain(self) -> None:
+        state.should_stop = 0
+
+
+def _broker(link: Link, secure: bool) -> dict[str, Any]:
+    """The store's address in Celery's words, which differ for sockets and TLS."""
+    options = link.options
+    login = ":".join(quote(options.get(part) or "", safe="") for part in ("username", "password"))
+    database = options.get("db", 0)
+    if "path" in options:
+        path = quote(options["path"])
+        return {"broker_url": f"redis+socket://{login}@{path}?virtual_host={database}"}
+    host = options.get("host", "localhost")
+    address = f"{f'[{host}]' if ':' in host else host}:{options.get('port', 6379)}"
+    # Left to itself, Celery does not check the server's certificate.
+    tls = {"ssl_cert_reqs": "required"} | {k: v for k, v in options.items() if k.startswith("ssl_")}
+    return {"broker_url": f"redis://{login}@{address}/{database}", "broker_use_ssl": secure and tls}
