@@ -21,7 +21,8 @@ class Tasks:
         # Celery lets these beat its configuration, and they would belong to another project.
         for name in [name for name in os.environ if name.startswith("CELERY_")]:
             del os.environ[name]
-        self._app = Celery("moot", fixups=[], set_as_current=False)
+        self._app = Celery("moot", fixups=[])
+        self._app.set_default()  # The pool's threads look the task up there.
         self._app.conf.update(
             **_broker(link, secure),
             broker_connection_retry_on_startup=True,
