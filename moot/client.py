@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from moot_orchestrator import VERSION
 from moot_orchestrator.config_files import nearest
 from moot_orchestrator.engine.runner import Runner
+from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import Conflict, InputError, NotFound
 from moot_orchestrator.records import (
     Budget,
@@ -72,6 +73,9 @@ class Client:
 
     def offers(self) -> list[Offer]:
         return self._runner.offers()
+
+    def status(self) -> Status:
+        return self._runner.status()
 
     def submit(self, submission: Submission) -> Run:
         run = submission.as_run(self.user)
@@ -176,6 +180,13 @@ class Client:
 
         return self._change(name, cancelled)
 
+    def interrupt(self, name: str) -> None:
+        """Stop a run as Ctrl-C does. Locally, this returns when its agents have stopped."""
+        if self.detached:
+            self.cancel(name)
+        else:
+            self._runner.close()
+
     def open_findings(self, project: str, branch: str) -> list[Finding] | None:
         """What this user's last review of a branch left open; None if there was none."""
         ids = json.loads(self._store.get("branches", digest(project, branch, self.user)) or "[]")
@@ -197,12 +208,7 @@ class Client:
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:
         """Dismiss one of a run's findings for its whole project. A reason of None undoes that."""
         run = self.run(name)
-        report = self.report(run.id)
-        found = [
-            finding
-            for finding in (*report.findings, *report.earlier)
-            if finding_id and any(i.startswith(finding_id) for i in (finding.id, *finding.aliases))
-        ]
+        found = self.report(run.id).named(finding_id)
         if len(found) != 1:
             count = "Several findings start" if found else "No finding starts"
             raise NotFound(f"{count} with {finding_id!r} in run {run.id}: `moot show {run.id}`.")

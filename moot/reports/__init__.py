@@ -1,1 +1,21 @@
-"""A report as text, Markdown, JSON and a folder."""
+"""A report in each of its formats."""
+
+import importlib
+import json
+from typing import Literal
+
+from moot_orchestrator.results import Report
+
+Format = Literal["text", "json", "markdown", "sarif", "rdjson", "html"]
+
+
+def as_data(report: Report) -> dict[str, object]:
+    return report.model_dump(mode="json", exclude={"documents"})
+
+
+def render(report: Report, format: Format = "text") -> str:
+    """Every other format than JSON is the module of its name."""
+    if format == "json":
+        # ASCII, so that no control character in a reply reaches a terminal.
+        return json.dumps(as_data(report), indent=2) + "\n"
+    return str(importlib.import_module(f"{__name__}.{format}").render(report))

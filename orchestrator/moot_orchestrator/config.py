@@ -22,7 +22,7 @@ class AgentConfig(Section):
     kind: Annotated[Kind, AnyCase] = "api"
     model: str | None = None
     base_url: str | None = None
-    key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     auth: Annotated[Literal["key", "login"], AnyCase] = "key"
     command: tuple[str, ...] = ()
     program: str | None = None
@@ -31,8 +31,8 @@ class AgentConfig(Section):
     network: bool = False
     vendor: str | None = None
     provider: str | None = None
-    context_tokens: int | None = Field(None, ge=2000)
-    max_tool_calls: int = Field(40, ge=0)
+    context_tokens: int | None = Field(default=None, ge=2000)
+    max_tool_calls: int = Field(default=40, ge=0)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -60,8 +60,8 @@ class SeatConfig(Section):
     persona: str | None = None
     prompt: str | None = None
     effort: Annotated[Effort | None, AnyCase] = None
-    timeout: float = Field(900, gt=0, le=6 * 3600)
-    retries: int = Field(1, ge=0, le=10)
+    timeout: float = Field(default=900, gt=0, le=6 * 3600)
+    retries: int = Field(default=1, ge=0, le=10)
     repo_access: bool = True
     mode: Annotated[Literal["exec", "session"], AnyCase] = "exec"
     when: Annotated[Literal["always", "auto"], AnyCase] = "always"
@@ -84,25 +84,25 @@ class PresetConfig(Section):
 
 class ReviewConfig(Section):
     fail_on: Annotated[Severity, AnyCase] = "major"
-    quorum: int | None = Field(None, ge=1)
+    quorum: int | None = Field(default=None, ge=1)
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
-    shard_tokens: int = Field(15_000, ge=500)
+    shard_tokens: int = Field(default=15_000, ge=500)
 
 
 class SandboxConfig(Section):
     backend: Annotated[SandboxName, AnyCase] = "auto"
     image: str | None = None
-    memory_mb: int = Field(4096, ge=64)
-    processes: int = Field(512, ge=16)
+    memory_mb: int = Field(default=4096, ge=64)
+    processes: int = Field(default=512, ge=16)
 
 
 class ClusterConfig(Section):
     """Counts on workers only."""
 
     provider_limits: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
-    daily_cost_per_user: float | None = Field(None, gt=0)
-    retention_days: float = Field(30, gt=0)
+    daily_cost_per_user: float | None = Field(default=None, gt=0)
+    retention_days: float = Field(default=30, gt=0)
 
 
 class Config(Section):

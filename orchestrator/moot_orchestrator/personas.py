@@ -26,8 +26,9 @@ NAMES = (
 # Matched against lower-case words, after snake_case and camelCase names are split, so that
 # `check_auth` is a signal and `author` is none.
 _FIELDS = {
-    "pentester": r"""\b(?:o?auth[nz2]?|authenticat\w*|authori[sz]\w*|log\s?in|sign\s?in|passw(?:or)?ds?
-        |credentials?|secrets?|api\s?keys?|(?:access|bearer|refresh|session)\s?tokens?|jwt|cookies?
+    "pentester": r"""\b(?:o?auth[nz2]?|authenticat\w*|authori[sz]\w*|log\s?in|sign\s?in
+        |passw(?:or)?ds?|credentials?|secrets?|api\s?keys?
+        |(?:access|bearer|refresh|session)\s?tokens?|jwt|cookies?
         |csrf|cors|xss|crypto\w*|encrypt\w*|decrypt\w*|hmac|hashlib|[bs]crypt|md5|sha1|tls|ssl
         |certificates?|subprocess|popen|shell|os\.system|eval|exec|sudo|chmod|chown|setuid
         |permissions?|privileges?|acl|rbac|is\sadmin|uploads?|saniti[sz]\w*|untrusted|pickle
@@ -42,7 +43,8 @@ _FIELDS = {
         |daemons?|cron\w*|jobs?|workers?|queues?|migrat\w*|rollouts?|rollback|workflows)\b""",
     "simplifier": r"""\b(?:layers?|abstract\w*|frameworks?|factory|factories|adapters?|wrappers?
         |plugins?|registry|middleware|interfaces?|base\sclass|new\smodule)\b""",
-    "grounder": r"`[^`\n]{2,200}`|\b\w{1,80}\.(?:py|js|ts|tsx|go|rs|java|rb|c|cpp|h|sql|toml|ya?ml)\b",
+    "grounder": r"""`[^`\n]{2,200}`
+        |\b\w{1,80}\.(?:py|js|ts|tsx|go|rs|java|rb|c|cpp|h|sql|toml|ya?ml)\b""",
 }
 _WORD_BREAK = re.compile(r"_|(?<=[a-z0-9])(?=[A-Z])")
 

@@ -102,6 +102,9 @@ class Offer(Record):
     suffixes: tuple[str, ...] = ()
     """The endings of the only files that it can read. Empty: it reads any."""
 
+    def reads(self, path: str) -> bool:
+        return not self.suffixes or path.endswith(self.suffixes)
+
 
 class Seat(Record):
     """An agent and a persona."""
@@ -176,7 +179,7 @@ class Run(Record):
     verdict: Verdict | None = None
     ended: float | None = None
     pause: Pause | None = None
-    answers: dict[str, str] = {}  # noqa: RUF012
+    answers: dict[str, str] = {}
     generation: int = 0
     """How often the run was resumed. Steps that failed in an earlier generation are asked again."""
     revision: int = 0
@@ -199,7 +202,7 @@ class Question(Record):
     reply: str
     """The reply's pydantic model, as `module:name`. It is looked up, never imported."""
     files: tuple[str, ...] = ()
-    data: dict[str, Any] = {}  # noqa: RUF012
+    data: dict[str, Any] = {}
     """More for a command agent's MOOT_STEP file, and the context of the reply's validators."""
     patch: str = ""
     """Applied to the snapshot before the turn."""

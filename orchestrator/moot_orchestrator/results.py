@@ -175,7 +175,7 @@ class Report(Result):
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
-    format_version: Literal[1] = Field(1, alias="schema")
+    format_version: Literal[1] = Field(default=1, alias="schema")
     run: str
     flow: str
     title: str = ""
@@ -188,6 +188,15 @@ class Report(Result):
     steps: tuple[StepRow, ...] = ()
     usage: Usage = Field(default_factory=Usage)
     estimate: Estimate | None = None
+
+    def named(self, prefix: str) -> list[Finding]:
+        """The findings that have, or once had, an id that starts so."""
+        start = prefix.strip().lower()
+        return [
+            finding
+            for finding in (*self.findings, *self.earlier)
+            if start and any(known.startswith(start) for known in (finding.id, *finding.aliases))
+        ]
 
     @property
     def has_failed_steps(self) -> bool:

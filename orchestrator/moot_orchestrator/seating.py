@@ -130,7 +130,9 @@ class Bench:
 
     def require(self, named: Iterable[Seat], panel: Iterable[Seat]) -> None:
         """Stop before anything is spent if a named seat or model cannot run, or if nobody can."""
-        problems = [f"Seat {seat.name}: {seat.agent.problem}" for seat in named if seat.agent.problem]
+        problems = [
+            f"Seat {seat.name}: {seat.agent.problem}" for seat in named if seat.agent.problem
+        ]
         if self._choice.models:
             problems += [f"{o.name}: {o.problem}" for o in self._candidates if o.problem]
         if problems:
@@ -171,7 +173,9 @@ class Bench:
 
     def _deal(self, lens: str) -> Offer:
         if not self.pool:
-            return self._candidates[0] if self._candidates else Offer(name="", problem=self._nobody())
+            return (
+                self._candidates[0] if self._candidates else Offer(name="", problem=self._nobody())
+            )
         dealt = next(self._dealer)
         if lens != "pentester":
             return dealt

@@ -24,13 +24,13 @@ class Settings(BaseSettings):
 
     config: Path | None = None
     state_dir: Path = Field(default_factory=lambda: platformdirs.user_state_path("moot"))
-    redis_url: str | None = Field(None, repr=False)
-    lease_seconds: float = Field(30, ge=1)
+    redis_url: str | None = Field(default=None, repr=False)
+    lease_seconds: float = Field(default=30, ge=1)
     user: str = Field(default_factory=_login)
     url: str | None = None
     token: SecretStr | None = None
     diff_base: str | None = Field(
-        None, validation_alias=AliasChoices("MOOT_DIFF_BASE", "DEBATE_DIFF_BASE")
+        default=None, validation_alias=AliasChoices("MOOT_DIFF_BASE", "DEBATE_DIFF_BASE")
     )
 
     @classmethod
@@ -51,7 +51,10 @@ class Settings(BaseSettings):
         """The state folder, made if need be. It holds private code, so only its owner may enter."""
         folder = self.state_dir.expanduser().resolve()
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not folder.is_dir():
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # CI jobs keep it in their workspace, where it must not become part of the change.
+                (folder / ".gitignore").write_text("*\n")
         except OSError as error:
             raise ConfigError(
                 f"Cannot make the state folder {folder}: {error.strerror}. Set MOOT_STATE_DIR."

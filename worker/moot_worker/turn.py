@@ -31,7 +31,15 @@ from moot_worker.reuse import Reuse
 
 log = logging.getLogger(__name__)
 
-WORTH_RETRYING = {"blank", "invalid", "refused", "cut_off", "tools_failed", "crashed", "unavailable"}
+WORTH_RETRYING = {
+    "blank",
+    "invalid",
+    "refused",
+    "cut_off",
+    "tools_failed",
+    "crashed",
+    "unavailable",
+}
 TEST_OUTPUT_CHARS = 20_000
 
 

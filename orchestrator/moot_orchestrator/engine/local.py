@@ -12,6 +12,7 @@ from typing import IO, Protocol
 from moot_orchestrator.changes.records import Tree
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.engine.replay import advance
+from moot_orchestrator.engine.status import Status
 from moot_orchestrator.records import Offer, Run, Snapshot, Step, Turn
 from moot_orchestrator.store.base import Store
 
@@ -50,6 +51,9 @@ class LocalRunner:
 
     def admit(self, run: Run) -> None:
         self._performer.admit(run)
+
+    def status(self) -> Status:
+        return Status()
 
     def tree(self, snapshot: Snapshot) -> Tree:
         return self._vault.tree(snapshot)

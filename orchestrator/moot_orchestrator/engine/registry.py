@@ -10,7 +10,10 @@ from pydantic import TypeAdapter
 
 from moot_orchestrator.errors import ConfigError
 
-BUILT_IN = {"changeset": "moot_orchestrator.flows.changeset:changeset"}
+BUILT_IN = {
+    name: f"moot_orchestrator.flows.{name}:{name}"
+    for name in ("changeset", "fix", "plan", "diagnose", "decide", "panel")
+}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from moot_orchestrator.changes.records import Tree
+from moot_orchestrator.engine.status import Status
 from moot_orchestrator.records import Offer, Run, Snapshot
 from moot_orchestrator.store.base import Store
 
@@ -17,6 +18,9 @@ class Runner(Protocol):
 
     def offers(self) -> list[Offer]:
         """The agents that steps can go to."""
+
+    def status(self) -> Status:
+        """The workers and their queues; a local runner has none."""
 
     def admit(self, run: Run) -> None:
         """Make ready for a run that is about to start or go on: send its snapshot, or refuse."""

@@ -1,0 +1,87 @@
+"""The commands, and how an error becomes an exit code."""
+
+import importlib
+import io
+import logging
+import os
+import signal
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from moot.cli.output import say
+from moot_orchestrator import VERSION
+from moot_orchestrator.errors import MootError
+
+# Each is `module.function` in this package, under its heading in the help.
+COMMANDS = {
+    "Flows": "review.review diagnose.diagnose decide.decide panel.panel run.run",
+    "Runs": "runs.runs runs.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
+    " decide.diff stats.stats cluster.prune",
+    "Team": "cluster.worker cluster.workers serve.serve serve.token",
+    "Set-up": "init.init doctor.doctor demo.demo runs.schema",
+}
+
+
+def build(wanted: str = "") -> typer.Typer:
+    """With only the wanted command, if there is one of that name: each costs time to load."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(moot)
+    known = [(panel, *path.split(".")) for panel in COMMANDS for path in COMMANDS[panel].split()]
+    for panel, module, name in [row for row in known if row[2] == wanted] or known:
+        command = getattr(importlib.import_module(f"moot.cli.{module}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"moot {VERSION}")
+        raise typer.Exit
+
+
+def moot(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """A panel of sandboxed AI agents reviews a change, a plan or a decision.
+
+    Exit codes: 0 approved, 1 revise or split, 2 nothing ran, 3 incomplete, 130 interrupted.
+    """
+
+
+def run() -> None:
+    debug = bool(os.environ.get("MOOT_DEBUG"))
+    if debug:
+        logging.basicConfig()
+        for package in ("moot", "moot_orchestrator", "moot_worker"):
+            logging.getLogger(package).setLevel(logging.DEBUG)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # A shell starts a background job with SIGINT ignored; agents must still be stoppable.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        build("".join(sys.argv[1:2]))(prog_name="moot")
+    except MootError as error:
+        say(f"moot: {error}")
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        # Python's own exit code for this is 1, which would read as a verdict.
+        detail = traceback.format_exc() if debug else f"{error!r}. MOOT_DEBUG=1 shows where."
+        say(f"moot: internal error: {detail}")
+        sys.exit(3)

@@ -1,0 +1,152 @@
+"""The commands that work with stored runs."""
+
+import json
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from moot.cli.attend import attend, check_usage, finish
+from moot.cli.options import Hosting, Limits, RunName, View, spread
+from moot.cli.output import display, emit, say, write
+from moot.client import Client
+from moot.connect import connect
+from moot.reports.blocks import Line, Table, one_line
+from moot.reports.folder import export as write_folder
+from moot.reports.views import badge
+from moot.session import Session, Setup
+from moot_orchestrator.errors import Conflict, InputError, NotFound
+from moot_orchestrator.results import Report
+from moot_orchestrator.settings import Settings
+
+SEARCHED_RUNS = 50
+
+
+def _client() -> closing[Client]:
+    return closing(connect(Settings.load()))
+
+
+def runs(
+    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
+    format: Literal["text", "json"] = "text",
+) -> None:
+    """List runs, newest first."""
+    with _client() as client:
+        found = client.runs(limit)
+    if format == "json":
+        listed = [{"run": run.id} | run.model_dump(mode="json") for run in found]
+        write(json.dumps(listed, indent=2) + "\n")
+    elif not found:
+        say("There are no runs yet. `moot review` starts one.")
+    else:
+        rows: list[list[Line]] = [
+            [
+                run.id,
+                time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created)),
+                run.user,
+                run.flow,
+                badge(run.verdict if run.verdict and run.state == "finished" else run.state),
+                one_line(run.title),
+            ]
+            for run in found
+        ]
+        display([Table(["run", "started", "user", "flow", "result", "title"], rows)])
+
+
+@spread
+def show(
+    shown: View,
+    run: RunName = "last",
+    export: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write its input, prompts and replies there."),
+    ] = None,
+) -> None:
+    """Print a run's report."""
+    with _client() as client:
+        report = client.report(run)
+        if export:
+            write_folder(client, report, export)
+            say(f"The run's folder is {export}")
+    emit(report, shown.format, shown.output)
+
+
+@spread
+def watch(shown: View, run: RunName = "last") -> None:
+    """Follow a run to its end, and exit as it does."""
+    with Session(Setup()) as session:
+        check_usage(session, shown, detach=False)
+        report = attend(session, session.client.run(run), own=False)
+    finish(report, shown)
+
+
+@spread
+def resume(shown: View, limits: Limits, hosting: Hosting, run: RunName = "last") -> None:
+    """Go on with a run, paying only for steps that failed or never ran."""
+    with Session(hosting.setup()) as session:
+        check_usage(session, shown, hosting.detach)
+        resumed = session.client.resume(run, limits.budget())
+        report = attend(session, resumed, detach=hosting.detach)
+    finish(report, shown)
+
+
+@spread
+def answer(
+    shown: View,
+    hosting: Hosting,
+    run: RunName,
+    text: Annotated[
+        list[str] | None, typer.Argument(help="A choice or your own words; - reads standard input.")
+    ] = None,
+) -> None:
+    """Answer a paused run's question, and follow the run from there."""
+    with Session(hosting.setup()) as session:
+        check_usage(session, shown, hosting.detach)
+        waiting = session.client.run(run)
+        if text:
+            words = sys.stdin.read() if text == ["-"] else " ".join(text)
+            waiting = session.client.answer(waiting.id, words)
+        elif waiting.pause is None:
+            raise Conflict(f"Run {waiting.id} is {waiting.state}, and waits for no answer.")
+        elif not sys.stdin.isatty():
+            raise InputError(f"{waiting.pause.question}\nGive the answer after the run's id.")
+        report = attend(session, waiting, detach=hosting.detach)
+    finish(report, shown)
+
+
+def cancel(run: RunName) -> None:
+    """Stop a run. Its finished steps are kept."""
+    with _client() as client:
+        stopped = client.cancel(run)
+    if stopped.state == "cancelled":
+        say(f"Run {stopped.id} is cancelled. To go on: moot resume {stopped.id}")
+    else:
+        say(f"Run {stopped.id} had already ended: it is {stopped.state}.")
+
+
+def dismiss(
+    finding: Annotated[str, typer.Argument(help="Its id in a report, or a unique prefix.")],
+    reason: Annotated[str, typer.Option(help="Why it should not block.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Let it count again.")] = False,
+    run: Annotated[
+        str | None, typer.Option(help="The run that made it; by default the latest that did.")
+    ] = None,
+) -> None:
+    """Set a finding aside, in this and every later review of its repository."""
+    with _client() as client:
+        names = [run] if run else [r.id for r in client.runs(SEARCHED_RUNS, flow="changeset")]
+        name = next((name for name in names if client.report(name).named(finding)), run)
+        if name is None:
+            raise NotFound(f"No recent run has a finding {finding!r}. Name its run with --run.")
+        done = client.dismiss(name, finding, None if undo else reason)
+    say(one_line(f"{'Restored' if undo else 'Dismissed'} {done.id} at {done.place}: {done.claim}"))
+
+
+def schema() -> None:
+    """Print the JSON Schema of a report."""
+    document = Report.model_json_schema(mode="serialization")
+    del document["properties"]["documents"]
+    write(json.dumps(document, indent=2) + "\n")

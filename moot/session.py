@@ -1,0 +1,60 @@
+"""What starting any flow takes: settings, configuration, a client and the seats on offer."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from moot.client import Submission
+from moot.connect import JOBS, connect, open_vault
+from moot_orchestrator.config_files import load_config, with_repository
+from moot_orchestrator.records import Snapshot
+from moot_orchestrator.reporting import dry_report
+from moot_orchestrator.results import Report
+from moot_orchestrator.seating import Bench, Choice
+from moot_orchestrator.settings import Settings
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The flags that every flow takes."""
+
+    config: Path | None = None
+    choice: Choice = field(default_factory=Choice)
+    base_url: str | None = None
+    sandbox: str | None = None
+    jobs: int = JOBS
+    dry_run: bool = False
+
+
+class Session:
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.settings = Settings.load()
+        if setup.config:
+            self.settings = self.settings.model_copy(update={"config": setup.config})
+        self.config = load_config(
+            self.settings,
+            models=setup.choice.models,
+            base_url=setup.base_url,
+            sandbox=setup.sandbox,
+        )
+        self.notes: list[str] = []
+        """What the report should say about the configuration."""
+        self.vault = open_vault(self.settings)
+        self.client = connect(self.settings, self.config, setup.jobs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.client.close()
+
+    def bench(self, snapshot: Snapshot | None) -> Bench:
+        """Who can sit, once the repository's own moot.toml is read from the snapshot's base."""
+        if snapshot:
+            self.config, notes = with_repository(self.config, self.vault.base(snapshot))
+            self.notes += notes
+        return Bench(self.config, self.client.offers(), self.setup.choice)
+
+    def dry_run(self, submission: Submission) -> Report:
+        return dry_report(submission.as_run(self.client.user), submission.input, self.vault.tree)

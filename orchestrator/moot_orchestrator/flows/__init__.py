@@ -1,0 +1,1 @@
+"""The built-in flows. Each reads top to bottom like its protocol."""

@@ -1,0 +1,118 @@
+"""What a changeset's seats are asked."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from moot_orchestrator.changes.records import Change, FileChange
+from moot_orchestrator.changes.render import LEGEND, outline, quoted, render
+from moot_orchestrator.changes.shards import Shard
+from moot_orchestrator.engine.api import Asked, ask
+from moot_orchestrator.flows.claims import Review
+from moot_orchestrator.prompts import fence, prompt
+from moot_orchestrator.records import Seat, digest
+
+LISTED_PATHS = 400
+MESSAGE_CHARS = 12_000
+
+
+@dataclass(frozen=True)
+class Briefing:
+    change: Change
+    files: Sequence[FileChange]
+    """The whole change as it stands in this round."""
+    prefix: str = ""
+    patch: str = ""
+    earlier: str = ""
+    """What a later round's seats should know of the one before, already fenced."""
+
+    def ask_seats(self, shard: Shard, seats: Sequence[Seat], whole: bool) -> list[Asked[Review]]:
+        """`whole`: the shard is all of the change."""
+        paths = shard.paths
+        diff = fence("diff", render(shard.files))
+        guidance = self._guidance(paths)
+        # The paths and commit messages are left out: amending a commit must not void a review.
+        reuse = digest(self._text("review", "", guidance, diff, ""))
+        return [
+            ask(
+                seat,
+                self._text("review", self._context, guidance, diff, seat.persona),
+                Review,
+                key=f"{self.prefix}review/{seat.name}" + ("" if whole else f"/{shard.id}"),
+                role="review",
+                files=filter(seat.agent.reads, paths),
+                data={"lines": _added_lines(shard.files)} if seat.agent.kind == "analyser" else {},
+                patch=self.patch,
+                reuse=reuse,
+            )
+            for seat in seats
+        ]
+
+    def ask_across(self, seat: Seat, tokens: int, tree_id: str) -> Asked[Review]:
+        """The pass that looks between shards. It covers no lines of its own."""
+        summary = fence("outline", outline(self.files, tokens))
+        guidance = self._guidance(["."])
+        return ask(
+            seat,
+            self._text("across", self._messages, guidance, summary, ""),
+            Review,
+            key=f"{self.prefix}review/{seat.name}/across",
+            role="review",
+            patch=self.patch,
+            reuse=digest(tree_id, self._text("across", "", guidance, summary, "")),
+        )
+
+    def _text(self, name: str, context: str, guidance: str, change: str, persona: str) -> str:
+        return prompt(
+            name,
+            standard=prompt("standard"),
+            legend=LEGEND,
+            context=context,
+            guidance=guidance,
+            change=change,
+            earlier=self.earlier,
+            persona=persona,
+        )
+
+    def _guidance(self, paths: Sequence[str]) -> str:
+        applying = [
+            fence("guidance", f"{name}\n\n{text}")
+            for name, text in self.change.guidance.items()
+            if any(path.startswith(posixpath.join(posixpath.dirname(name), "")) for path in paths)
+        ]
+        return prompt("guidance", files="\n\n".join(applying)) if applying else ""
+
+    @cached_property
+    def _messages(self) -> str:
+        text = "\n\n".join(self.change.messages)
+        if len(text) > MESSAGE_CHARS:
+            text = f"{text[:MESSAGE_CHARS]}\n[{len(text) - MESSAGE_CHARS:,} more characters]"
+        return text and f"What its author says of it:\n\n{fence('commit messages', text)}"
+
+    @cached_property
+    def _context(self) -> str:
+        if len(self.files) <= LISTED_PATHS:
+            title = "Every path that the change touches"
+            rows = [f"{f.kind} {quoted(f.path)}" for f in self.files]
+        else:
+            title = f"The change touches {len(self.files):,} paths; the folders with most of them"
+            folders = Counter(posixpath.dirname(file.path) + "/" for file in self.files)
+            rows = [f"{n} in {quoted(name)}" for name, n in folders.most_common(LISTED_PATHS)]
+        listing = fence("paths", "\n".join(rows))
+        return f"{title}:\n\n{listing}\n\n{self._messages}".strip()
+
+
+def _added_lines(files: Sequence[FileChange]) -> dict[str, list[list[int]]]:
+    ranges: dict[str, list[list[int]]] = {}
+    for file in files:
+        spans = ranges.setdefault(file.path, [])
+        for hunk in file.hunks:
+            kept = (line for line in hunk.lines if line[0] != "-")
+            for number, line in enumerate(kept, hunk.new_start):
+                if line[0] == "+" and spans and spans[-1][1] == number - 1:
+                    spans[-1][1] = number
+                elif line[0] == "+":
+                    spans.append([number, number])
+    return ranges
