@@ -49,7 +49,8 @@ class Request:
 class Reply:
     text: str = ""
     """With an error status: the error's message."""
-    calls: Sequence[tuple[str, dict]] = ()
+    calls: Sequence[tuple[str, dict | str]] = ()
+    """Each a tool's name and arguments; a string for the free-form tools of Codex."""
     status: int = 200
     code: str = ""
     """With an error status: the provider's code, such as insufficient_quota."""
@@ -254,6 +255,9 @@ def responses(request, reply):
     items += [
         {"type": "function_call", "id": new_id("fc"), "call_id": new_id("call"), "name": name}
         | {"arguments": json.dumps(arguments)}
+        if isinstance(arguments, dict)
+        else {"type": "custom_tool_call", "id": new_id("ctc"), "call_id": new_id("call")}
+        | {"name": name, "input": arguments}
         for name, arguments in reply.calls
     ]
     items = [item | {"status": "completed"} for item in items]
@@ -276,6 +280,8 @@ def responses(request, reply):
         at = {"output_index": index, "item_id": item["id"], "content_index": 0}
         if item["type"] == "message":
             empty, kind, delta = {"content": []}, "output_text", reply.text
+        elif item["type"] == "custom_tool_call":
+            empty, kind, delta = {"input": ""}, "custom_tool_call_input", item["input"]
         else:
             empty, kind, delta = {"arguments": ""}, "function_call_arguments", item["arguments"]
         events += [

@@ -20,9 +20,9 @@ def load(kind: str) -> Agent:
 def describe(agent: AgentConfig) -> tuple[str, str]:
     """Who made the agent's model, and whose rate limit it counts against. Empty: unknown."""
     endpoint = endpoint_of(agent, {})
-    vendor = vendor_of(endpoint.model) or ("" if agent.base_url else OWN_PROVIDERS.get(agent.kind))
     provider = "" if agent.base_url else endpoint.provider
-    return agent.vendor or vendor or "", agent.provider or provider
+    vendor = vendor_of(endpoint.model) or (provider if provider in OWN_PROVIDERS.values() else "")
+    return agent.vendor or vendor, agent.provider or provider
 
 
 def discover(keys: Mapping[str, str]) -> dict[str, AgentConfig]:

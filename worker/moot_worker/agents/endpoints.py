@@ -49,20 +49,25 @@ class Endpoint:
             "too_long": "set context_tokens for this agent, or choose a model with a larger window",
         }.get(output.failure or "")
         detail = f"{output.detail.rstrip('.')}; {remedy}" if remedy else output.detail
-        return replace(output, detail=self._hide(detail), transcript=self._hide(output.transcript))
+        return replace(output, detail=self.hide(detail), transcript=self.hide(output.transcript))
 
-    def _hide(self, text: str) -> str:
+    def hide(self, text: str) -> str:
         # Local servers take any word as their key, and hiding a short one would garble the text.
         return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
 
 
+def program_of(agent: AgentConfig) -> str:
+    return (agent.program or "").lower() if agent.kind == "acp" else agent.kind
+
+
 def endpoint_of(agent: AgentConfig, keys: Mapping[str, str]) -> Endpoint:
     model = agent.model or ""
-    provider = OWN_PROVIDERS.get(agent.kind, "")
+    program = program_of(agent)
+    provider = OWN_PROVIDERS.get(program, "")
     url = agent.base_url or ""
     names: tuple[str, ...] = ()
     if not url:
-        if agent.kind == "opencode" and not split_model(model)[0]:
+        if program == "opencode" and not split_model(model)[0]:
             model = model.replace("/", ":", 1)
         named, model = split_model(model)
         if provider := named or provider:

@@ -1,0 +1,61 @@
+"""What a provider's reply cost and how it ended, read from the bytes as they pass.
+
+Programs report usage late, in part or not at all, and some hide a reply that was cut off.
+"""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+import genai_prices
+
+from moot_orchestrator.records import Failure, Usage
+
+_ENDING = re.compile(
+    rb'"(?:(?:finish|stop)_reason|finishReason|blockReason|incomplete_details":\s*\{\s*"reason)"'
+    rb':\s*"(\w+)"'
+)
+_CALL = re.compile(rb'"type":\s*"(function_call|custom_tool_call)"|"functionCall":')
+_CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
+_REFUSED = {"refusal", "content_filter", "safety", "recitation", "prohibited_content", "blocklist"}
+
+
+def ending(reply: bytes) -> tuple[Failure | None, str]:
+    reason = (_ENDING.findall(reply) or [b""])[-1].decode().lower()
+    if reason in _CUT_OFF:
+        return "cut_off", "the reply was cut off at the model's token limit"
+    return (
+        ("refused", f"the model refused to answer ({reason})") if reason in _REFUSED else (None, "")
+    )
+
+
+def calls_tools(reply: bytes) -> bool:
+    """For the APIs of Codex and Gemini CLI, which report no call that they could not start."""
+    return bool(_CALL.search(reply))
+
+
+def usage(provider: str, model: str, path: str, reply: bytes) -> Usage:
+    field = "usageMetadata" if provider == "google" else "usage"
+    counts: dict[str, Any] = {}
+    for event in re.findall(rb"(?m)^data:(.*)", reply) or [reply]:
+        with suppress(ValueError, AttributeError):
+            if field.encode() in event:
+                data = json.loads(event)
+                found = (data.get("response") or data.get("message") or data).get(field) or {}
+                counts |= {name: count for name, count in found.items() if count is not None}
+    flavor = "responses" if "/responses" in path else "chat" if "/chat/" in path else "default"
+    try:
+        # Without the model's name, which the library refuses if it has no price for it.
+        used = genai_prices.extract_usage(
+            {field: counts},
+            provider_id=provider if flavor == "default" else "openai",
+            api_flavor=flavor,
+        ).usage
+    except (ValueError, LookupError):
+        return Usage.measured()
+    cost = None
+    with suppress(ValueError, LookupError):
+        price = genai_prices.calc_price(used, model, provider_id=provider or "openai")
+        cost = float(price.total_price) if used.input_tokens else None
+    return Usage.measured(int(used.input_tokens or 0), int(used.output_tokens or 0), cost)

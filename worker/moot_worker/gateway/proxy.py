@@ -1,0 +1,190 @@
+"""Passes a sandbox's requests to one model of one provider, and adds the key."""
+
+import functools
+import json
+import re
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from moot_orchestrator.records import Failure, Usage
+from moot_worker.agents.endpoints import Endpoint, error_text, tls
+from moot_worker.gateway import meter, rules
+from moot_worker.gateway.server import Handler, serve
+
+MAX_REQUEST = 32 * 2**20
+METER_SECONDS = 3
+MAX_FAULTS = 5
+"""In a row. Left alone, programs retry for minutes."""
+
+_KEY_HEADERS = {"anthropic": "x-api-key", "google": "x-goog-api-key"}
+_SENT = re.compile(
+    r"accept|user-agent|originator|session.id|anthropic-.*|openai-beta|x-(codex|openai)-.*"
+)
+_RETURNED = re.compile(r"content-type|retry-after.*|x-should-retry|(x-)?request-id|x-codex-.*")
+_EFFORT_FIELDS = ("reasoning", "reasoning_effort", "output_config", "thinking", "generationConfig")
+
+
+class Proxy:
+    def __init__(self, endpoint: Endpoint, throttled: Callable[[float], None]) -> None:
+        self.endpoint, self.throttled = endpoint, throttled
+        self.dummy = f"moot-{secrets.token_hex(16)}"
+        """The sandbox's key. Where the relay is on the host's loopback, it keeps others out."""
+        self.fault: tuple[Failure | None, str] = (None, "")
+        """What went wrong with the latest request that was passed on."""
+        self.refusal = ""
+        self.hopeless = threading.Event()
+        self.effort_sent = False
+        self.tools_called = False
+        self._bills: list[Usage] = []
+        self._pinned = ""
+        self._faults = 0
+        self._lock = threading.Lock()
+        self._replying = 0
+        self._idle = threading.Condition()
+
+    @property
+    def usage(self) -> Usage:
+        return sum(self._bills, Usage())
+
+    @contextmanager
+    def open(self, timeout: float) -> Iterator[Path]:
+        limit = httpx2.Timeout(timeout, connect=10)
+        with (
+            httpx2.Client(
+                verify=tls(), timeout=limit, trust_env=not self.endpoint.loopback
+            ) as http,
+            serve(functools.partial(_Exchange, self, http)) as path,
+        ):
+            yield path
+            # A program can be gone before the reply that it has read is metered.
+            with self._idle:
+                self._idle.wait_for(lambda: not self._replying, METER_SECONDS)
+
+    @contextmanager
+    def replying(self) -> Iterator[None]:
+        with self._idle:
+            self._replying += 1
+        try:
+            yield
+        finally:
+            with self._idle:
+                self._replying -= 1
+                self._idle.notify_all()
+
+    def admit(self, model: str) -> None:
+        """With no model or an alias such as `opus`, the program's first choice is the turn's."""
+        wanted = self.endpoint.model.removesuffix("[1m]")
+        with self._lock:
+            alias = not re.search(r"\d", wanted) and wanted in model
+            # Gemini CLI picks this variant of a model on its own.
+            if not self._pinned and (alias or wanted == model.removesuffix("-customtools")):
+                self._pinned = model
+        if model != self._pinned:
+            raise rules.Refusal(f"the model {model[:100]!r} is not this turn's")
+
+    def bill(self) -> Callable[[Usage], None]:
+        """Open a request's bill. Until it is settled, its cost is unknown."""
+        with self._lock:
+            self._bills.append(Usage.measured())
+            return functools.partial(self._bills.__setitem__, len(self._bills) - 1)
+
+    def record(self, failure: Failure | None, detail: str) -> None:
+        self.fault = failure, detail
+        self._faults = self._faults + 1 if failure else 0
+        if failure in ("unauthorized", "quota", "refused") or self._faults >= MAX_FAULTS:
+            self.hopeless.set()
+
+
+class _Exchange(Handler):
+    def __init__(self, proxy: Proxy, http: httpx2.Client, *arguments: Any) -> None:
+        self.proxy, self.http = proxy, http
+        super().__init__(*arguments)
+
+    def do_POST(self) -> None:
+        proxy, endpoint = self.proxy, self.proxy.endpoint
+        try:
+            model, body = self._checked()
+        except (rules.Refusal, ValueError, RecursionError) as error:
+            proxy.refusal = f"Moot's gateway refused a request: {error}"
+            return self.reply(400, json.dumps({"error": {"message": proxy.refusal}}).encode())
+        settings = json.dumps([body.get(name) for name in _EFFORT_FIELDS] + list(body))
+        proxy.effort_sent |= bool(re.search('effort"|thinkingLevel|budget_tokens', settings))
+        headers = {k: v for k, v in self.headers.items() if _SENT.fullmatch(k.lower())}
+        if endpoint.key:
+            name = _KEY_HEADERS.get(endpoint.provider)
+            headers[name or "authorization"] = endpoint.key if name else f"Bearer {endpoint.key}"
+        headers["content-type"] = "application/json"
+        url = endpoint.url + self.path.removeprefix(rules.prefix(endpoint.provider))
+        request = self.http.build_request("POST", url, content=json.dumps(body), headers=headers)
+        return self._forward(request, model)
+
+    def _checked(self) -> tuple[str, dict[str, Any]]:
+        size = int(self.headers.get("content-length", 0))
+        if not 0 < size <= MAX_REQUEST:
+            raise rules.Refusal(f"its length must be given, and at most {MAX_REQUEST} bytes")
+        body = json.loads(self.rfile.read(size))
+        if not any(value.endswith(self.proxy.dummy) for value in self.headers.values()):
+            raise rules.Refusal("it lacks this turn's key")
+        if not isinstance(body, dict):
+            raise rules.Refusal("it is no JSON object")
+        model = rules.model_of(self.proxy.endpoint.provider, self.path, body)
+        self.proxy.admit(model)
+        return model, rules.confined(body)
+
+    def _forward(self, request: httpx2.Request, model: str) -> None:
+        proxy = self.proxy
+        # Counting tokens is free, and says nothing of how the turn is going.
+        counting = re.search("count_?tokens", self.path, re.IGNORECASE)
+        settle = (lambda usage: None) if counting else proxy.bill()
+        record = (lambda failure, detail: None) if counting else proxy.record
+        try:
+            response = self.http.send(request, stream=True)
+        except httpx2.HTTPError as error:
+            if isinstance(error, httpx2.ConnectError):
+                settle(Usage())
+            record("unavailable", f"cannot reach {request.url.host}: {error}")
+            return self.reply(502, b'{"error": {"message": "the provider cannot be reached"}}')
+        headers = {k: v for k, v in response.headers.items() if _RETURNED.fullmatch(k)}
+        try:
+            if response.is_success:
+                with proxy.replying():
+                    reply = self._stream(response, headers)
+                    proxy.tools_called |= meter.calls_tools(reply)
+                    record(*meter.ending(reply))
+                    settle(meter.usage(proxy.endpoint.provider, model, self.path, reply))
+                self.wfile.write(b"0\r\n\r\n")
+            else:
+                settle(Usage())
+                text = proxy.endpoint.hide(response.read().decode(errors="replace"))
+                record(*self._fault(response, text))
+                self.reply(response.status_code, text.encode(), headers)
+        except httpx2.HTTPError as error:
+            record("unavailable", f"the provider's reply broke off: {error}")
+        finally:
+            response.close()
+        return None
+
+    def _stream(self, response: httpx2.Response, headers: dict[str, str]) -> bytes:
+        self.begin(response.status_code, headers | {"transfer-encoding": "chunked"})
+        reply = bytearray()
+        with suppress(OSError):  # A program may hang up as soon as it has the last event.
+            for chunk in filter(None, response.iter_bytes()):
+                reply += chunk
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        return bytes(reply)
+
+    def _fault(self, response: httpx2.Response, text: str) -> tuple[Failure, str]:
+        failure = rules.failure_of(response.status_code, text)
+        if response.status_code == 429 and failure == "unavailable":
+            wait = response.headers.get("retry-after", "")
+            self.proxy.throttled(float(wait) if wait.isdecimal() else 1.0)
+        body: object = text
+        with suppress(ValueError):
+            body = json.loads(text)
+        return failure, error_text(response.status_code, body)
