@@ -1,0 +1,78 @@
+"""Reading a Markdown document that a user wrote: a plan or a decision."""
+
+import io
+import itertools
+import re
+import sys
+from pathlib import Path
+
+from moot_orchestrator.errors import InputError
+from moot_orchestrator.records import Record
+
+MAX_BYTES = 400_000
+"""About 100,000 tokens. Every seat reads a document whole, in every round."""
+
+_FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(?![ \t]*\n)(?:.*\n)*?\1[ \t]*(?:\n|\Z)")
+
+
+class Document(Record):
+    title: str
+    text: str
+    """All of it, with LF line ends and no byte-order mark."""
+    body: str
+    """The text without the lines of its title."""
+
+
+def read_document(source: str | Path) -> Document:
+    """A file, or standard input for `-`."""
+    name = "standard input" if str(source) == "-" else Path(source).stem
+    return parse_document(read_text(source), name)
+
+
+def read_text(source: str | Path) -> str:
+    """UTF-8 text that is not blank, with LF line ends and no byte-order mark."""
+    where = "Standard input" if str(source) == "-" else str(source)
+    try:
+        data = _read(source)
+    except OSError as error:
+        raise InputError(f"Cannot read {where}: {error.strerror}. Name a text file.") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{where} is over {MAX_BYTES:,} bytes. Shorten it, or split it.")
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise InputError(f"{where} is binary, or is not UTF-8. Save it as UTF-8 text.") from None
+    if "\0" in text:
+        raise InputError(f"{where} is binary, or is not UTF-8. Save it as UTF-8 text.")
+    if not text.strip():
+        raise InputError(f"{where} is empty. Write what the agents are to read into it.")
+    return text
+
+
+def parse_document(text: str, name: str) -> Document:
+    """The title is the first H1 outside code, quotes and front matter; else `name`."""
+    from markdown_it import MarkdownIt
+
+    front = _FRONT_MATTER.match(text)
+    start = front.end() if front else 0
+    # Only the blocks matter, and inline markup is most of the time that parsing takes.
+    tokens = MarkdownIt().disable("inline").parse(text[start:])
+    for opening, inline in itertools.pairwise(tokens):
+        if opening.tag != "h1" or opening.level or not opening.map or not inline.content:
+            continue
+        first, last = opening.map
+        lines = text[start:].split("\n")
+        body = text[:start] + "\n".join([*lines[:first], *lines[last:]])
+        return Document(title=" ".join(inline.content.split()), text=text, body=body.strip("\n"))
+    return Document(title=name, text=text, body=text.strip("\n"))
+
+
+def _read(source: str | Path) -> bytes:
+    if str(source) != "-":
+        with Path(source).open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    if sys.stdin is None:
+        return b""
+    if sys.stdin.isatty():
+        print("Reading from the terminal; end with Ctrl-D.", file=sys.stderr, flush=True)
+    return sys.stdin.buffer.read(MAX_BYTES + 1)
