@@ -1,0 +1,1 @@
+"""Reading issues and pull requests from GitHub, and leaving reviews there."""
