@@ -1,11 +1,11 @@
 """Chooses a backend, by running a command in it."""
 
-from moot_sandbox import bwrap
+from moot_sandbox import bwrap, seatbelt
 from moot_sandbox.host import NoSandbox
 from moot_sandbox.interface import Backend, Policy, SandboxError
 from moot_sandbox.layout import last_words
 
-ISOLATING = ("bwrap",)
+ISOLATING = ("bwrap", "sandbox-exec", "docker")
 NAMES = ("auto", *ISOLATING, "none")
 
 
@@ -29,12 +29,18 @@ def select(
 
 
 def _find(name: str, image: str | None, memory_mb: int, processes: int) -> Backend:
-    return bwrap.find(memory_mb, processes)
+    if name == "bwrap":
+        return bwrap.find(memory_mb, processes)
+    if name == "sandbox-exec":
+        return seatbelt.find()
+    from moot_sandbox import docker  # Slow to import.
+
+    return docker.find(image, memory_mb, processes)
 
 
 def _probed(backend: Backend) -> Backend:
     with backend.open(Policy()) as sandbox:
-        result = sandbox.run(["/bin/sh", "-c", "echo ready"], timeout=60)
+        result = sandbox.run(["/bin/sh", sandbox.put("probe", b"echo ready")], timeout=60)
     if result.stdout != b"ready\n":
         cause = last_words(result) or f"{result.ended} with code {result.code}"
         raise SandboxError(

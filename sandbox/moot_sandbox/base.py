@@ -1,6 +1,7 @@
 """The part of a sandbox that is the same on every backend."""
 
 import errno
+import os
 import socket
 import tempfile
 import threading
@@ -14,11 +15,14 @@ from typing import Self
 from moot_sandbox import mounts, relay
 from moot_sandbox.interface import MAX_OUTPUT, Conversation, Policy, Result, SandboxError
 from moot_sandbox.programs import SYSTEM_PATH
-from moot_sandbox.supervisor import KILLED, Process, supervise
+from moot_sandbox.supervisor import KILLED, ConversationError, Process, supervise
 
 Supervise = Callable[[Process], Result]
 
 CANNOT_RUN = 126
+LONGEST_ARGUMENT = 2**17 - 1
+"""Linux's limit in bytes, held on every backend."""
+TOO_LONG = "The command line is too long. Pass long text on standard input or in a file.\n"
 
 
 class BaseSandbox(ABC):
@@ -104,10 +108,12 @@ class BaseSandbox(ABC):
             return self.execute(
                 argv, env, lambda process: supervise(process, stdin, deadline, max_output, stop)
             )
+        except ConversationError as carrier:
+            raise carrier.args[0] from carrier.args[0].__cause__
         except OSError as error:
             if error.errno == errno.E2BIG:
-                return Result(CANNOT_RUN, b"", b"The command line is too long.\n")
-            raise
+                return Result(CANNOT_RUN, b"", TOO_LONG.encode())
+            raise SandboxError(f"Cannot start a command in the sandbox: {error}") from error
 
     def relay_from_host(self) -> None:
         """Open the gateway for commands that share this machine's loopback."""
@@ -132,7 +138,13 @@ def _folder(path: Path) -> Path:
 def _malformed(argv: Sequence[str], env: Mapping[str, str]) -> str:
     if not argv or not argv[0]:
         return "The command is empty.\n"
-    if any("\0" in text for text in (*argv, *env, *env.values())):
+    texts = [*argv, *(f"{name}={value}" for name, value in env.items())]
+    try:
+        if max(len(os.fsencode(text)) for text in texts) > LONGEST_ARGUMENT:
+            return TOO_LONG
+    except UnicodeEncodeError:
+        return "A command and its environment must be valid Unicode.\n"
+    if any("\0" in text for text in texts):
         return "A command and its environment cannot hold a NUL character.\n"
     if any(not name or "=" in name for name in env):
         return "The name of an environment variable cannot be empty or hold `=`.\n"

@@ -45,7 +45,7 @@ class Result:
 
 class Conversation(Protocol):
     def __call__(self, stdin: BinaryIO, stdout: BinaryIO, /) -> None:
-        """Talk to a running command, which is ended when this returns."""
+        """Talk to a running command, which is ended, with code 0, when this returns."""
 
 
 class Sandbox(Protocol):

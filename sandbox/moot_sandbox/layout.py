@@ -76,7 +76,7 @@ def check_setup(result: Result, remedy: str) -> None:
 
 
 def last_words(result: Result) -> str:
-    return "; ".join(result.stderr[-500:].decode(errors="replace").splitlines())
+    return "; ".join(result.stderr[-500:].decode(errors="replace").splitlines()).rstrip(".")
 
 
 def with_note(result: Result, note: str) -> Result:

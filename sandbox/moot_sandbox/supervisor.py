@@ -18,6 +18,10 @@ CHUNK = 2**16
 Ending = Literal["exited", "timed_out", "flooded", "stopped"]
 
 
+class ConversationError(Exception):
+    """Carries the caller's own exception past the backends, which would take it for theirs."""
+
+
 class Process(Protocol):
     """A started command. The streams are unbuffered, and the supervisor closes them."""
 
@@ -85,7 +89,7 @@ def supervise(
             while talk.is_alive() and not (ended := ended or interruption()):
                 talk.join(TICK)
             if talk.error and not ended and not streams.flooded:
-                raise talk.error
+                raise ConversationError(talk.error)
         return Result(
             KILLED if code is None else code,
             bytes(streams.stdout[:max_output]),

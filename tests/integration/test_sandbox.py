@@ -1,0 +1,445 @@
+"""What holds on every backend, and then what is particular to one."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from moot_sandbox.backends import select
+from moot_sandbox.checks import CHECKS, run_check, run_checks
+from moot_sandbox.interface import Policy, Result, SandboxError
+from moot_sandbox.programs import install_mounts, search_path
+from tests.support.docker_engine import client, docker_engine  # noqa: F401
+from tests.support.needs import require
+
+NATIVE = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
+
+
+@pytest.fixture
+def choose(request, monkeypatch):
+    def choose(name, **limits):
+        if name == "bwrap":
+            require(shutil.which("bwrap"), "needs bubblewrap")
+        if name == "docker":
+            engine = request.getfixturevalue("docker_engine")
+            monkeypatch.setenv("DOCKER_HOST", engine.host)
+            limits.setdefault("image", engine.image)
+        return select(name, **limits)
+
+    return choose
+
+
+@pytest.fixture(scope="module")
+def probed():
+    return {}
+
+
+def backends(*names):
+    @pytest.fixture(params=names)
+    def fixture(request, choose, probed):
+        if request.param not in probed:
+            probed[request.param] = choose(request.param)
+        return probed[request.param]
+
+    return fixture
+
+
+backend = backends(NATIVE, "docker", "none")
+isolating = backends(NATIVE, "docker")
+local = backends(NATIVE, "none")
+
+
+@pytest.fixture
+def engine(request):
+    return request.getfixturevalue("docker_engine")
+
+
+def sh(backend, script, policy=None, **options):
+    with backend.open(policy or Policy()) as sandbox:
+        return sandbox.run(["sh", "-c", script], **{"timeout": 60, **options})
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
+    return path
+
+
+def sleeping(seconds):
+    listing = subprocess.check_output(["ps", "-Ao", "args"], text=True)
+    return f"sleep {seconds}" in listing.splitlines()
+
+
+def unique_seconds():
+    return f"200.{uuid.uuid4().int % 10**9}"
+
+
+@contextmanager
+def owner(name, command, image=""):
+    """Another Moot, in the middle of a command."""
+    code = (
+        "import sys; from moot_sandbox.backends import select; import moot_sandbox.interface as i\n"
+        "with select(sys.argv[1], image=sys.argv[2]).open(i.Policy()) as sandbox:\n"
+        "    sandbox.run(['sh', '-c', sys.argv[3]], timeout=200)"
+    )
+    env = {**os.environ, "TMPDIR": os.environ["HOME"]}
+    with subprocess.Popen([sys.executable, "-c", code, name, image, command], env=env) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_a_backend_that_isolates_passes_the_check(isolating, name):
+    result = run_check(isolating, name)
+    assert result.ok, result.detail
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS has no setsid program")
+def test_the_checks_catch_all_that_no_sandbox_leaves_open():
+    failures = {check.name: check.detail for check in run_checks(select("none")) if not check.ok}
+    assert set(failures) == {
+        "host files hidden",
+        "other processes hidden",
+        "no network",
+        "unix sockets hidden",
+        "read-only workdir",
+        "mounts",
+        "no process left",
+    }
+    assert not any("did not run" in detail for detail in failures.values())
+
+
+def test_a_missing_program_is_a_result_that_names_it(backend):
+    with backend.open(Policy()) as sandbox:
+        result = sandbox.run(["no-such-program"], timeout=60)
+    assert result.code == 127
+    assert b"no-such-program" in result.stderr
+    assert b"not found" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("argv", "env", "cause"),
+    [
+        ([], {}, b"empty"),
+        (["echo", "a\0b"], {}, b"NUL"),
+        (["true"], {"A": "a\0b"}, b"NUL"),
+        (["true"], {"A=B": "c"}, b"name"),
+        (["echo", "\ud800"], {}, b"Unicode"),
+        (["echo", "x" * 200_000], {}, b"too long"),
+    ],
+)
+def test_a_command_that_cannot_be_passed_on_is_a_result(local, argv, env, cause):
+    with local.open(Policy()) as sandbox:
+        result = sandbox.run(argv, env=env, timeout=60)
+    assert result.code == 126
+    assert cause in result.stderr
+
+
+def test_arguments_environment_and_folders_arrive_as_given(backend):
+    text = "a 'b'\n$HOME `c` é"
+    with backend.open(Policy()) as sandbox:
+        argv = ["sh", "-c", 'printf "%s|" "$1" "$A" "$HOME" "$(pwd)"', "-", text]
+        result = sandbox.run(argv, env={"A": text}, timeout=60)
+        assert result.stdout.decode() == f"{text}|{text}|{sandbox.home}|{sandbox.workdir}|"
+
+
+def test_input_that_is_never_read_holds_nothing_up(backend):
+    data = b"x" * 8 * 2**20
+    assert sh(backend, "echo done", stdin=data) == Result(0, b"done\n", b"")
+    assert sh(backend, "sleep 200", stdin=data, timeout=1).ended == "timed_out"
+
+
+def test_output_of_exactly_the_cap_is_whole_and_one_byte_more_is_a_flood(local):
+    assert sh(local, "printf 12345", max_output=5) == Result(0, b"12345", b"")
+    assert sh(local, "printf 123456", max_output=5).ended == "flooded"
+
+
+def test_a_command_that_closes_its_output_still_meets_its_deadline(local):
+    assert sh(local, "exec >&- 2>&-; sleep 200", timeout=0.3).ended == "timed_out"
+
+
+def test_death_by_a_signal_has_the_same_code_everywhere(backend):
+    assert sh(backend, "kill -TERM $$").code == 143
+
+
+def test_a_conversation_takes_turns_and_its_end_ends_the_command(backend):
+    heard = []
+
+    def talk(stdin, stdout):
+        for word in (b"one\n", b"two\n"):
+            stdin.write(word)
+            heard.append(stdout.readline())
+
+    result = sh(backend, "cat; sleep 200", stdin=talk)
+    assert heard == [b"one\n", b"two\n"]
+    assert result == Result(0, b"one\ntwo\n", b"")
+
+
+def test_a_slow_listener_hears_all_that_a_finished_command_said(backend):
+    heard = []
+
+    def talk(stdin, stdout):
+        time.sleep(0.5)
+        heard.append(stdout.read())
+        stdin.write(b"x" * 2**22)
+
+    result = sh(backend, "head -c 500000 /dev/zero; exit 4", stdin=talk)
+    assert (len(heard[0]), result.code, result.ended) == (500_000, 4, "exited")
+
+
+def test_a_stuck_conversation_is_held_to_the_deadline_and_the_cap(local):
+    release = threading.Event()
+    try:
+        assert sh(local, "cat", stdin=lambda *_: release.wait(), timeout=0.3).ended == "timed_out"
+        assert sh(local, "yes", stdin=lambda *_: release.wait()).ended == "flooded"
+    finally:
+        release.set()
+
+
+def test_a_conversations_error_is_raised_once_the_command_is_gone(backend):
+    seconds = unique_seconds()
+
+    def talk(stdin, stdout):
+        stdout.readline()
+        raise FileNotFoundError("mine")
+
+    with pytest.raises(FileNotFoundError, match="mine"):
+        sh(backend, f"echo; sleep {seconds}", stdin=talk)
+    eventually(lambda: not sleeping(seconds))
+
+
+def test_a_background_process_neither_delays_nor_outlives_its_command(local):
+    seconds = unique_seconds()
+    assert sh(local, f"sleep {seconds} & sleep 0.2").ended == "exited"
+    eventually(lambda: not sleeping(seconds))
+
+
+def test_no_process_outlives_an_owner_that_is_killed(local):
+    seconds = unique_seconds()
+    with owner(local.name, f"sleep {seconds} & wait"):
+        eventually(lambda: sleeping(seconds))
+    eventually(lambda: not sleeping(seconds))
+
+
+def test_commands_of_one_sandbox_run_at_once_without_meeting(local):
+    with local.open(Policy()) as sandbox, ThreadPoolExecutor(12) as pool:
+
+        def run(number):
+            command = f"echo {number} >>~/file; sleep 0.2; cat ~/file"
+            return sandbox.run(["sh", "-c", command], timeout=60).stdout
+
+        assert list(pool.map(run, range(12))) == [b"%d\n" % number for number in range(12)]
+
+
+def test_a_linked_program_finds_its_package_and_its_interpreter(isolating, monkeypatch):
+    prefix = Path.home() / ".local"
+    script(prefix / "bin/interpreter", '#!/bin/sh\nexec sh "$@"')
+    package = prefix / "lib/node_modules/tool"
+    script(package / "cli", '#!/usr/bin/env interpreter\ncat "$(dirname "$(realpath "$0")")/data"')
+    (package / "data").write_text("found")
+    (prefix / "bin/tool").symlink_to("../lib/node_modules/tool/cli")
+    secret = script(prefix / "bin/other", "secret")
+    monkeypatch.setenv("PATH", f"{prefix}/bin:{os.environ['PATH']}")
+
+    policy = Policy(mounts=install_mounts("tool"))
+    result = sh(isolating, f"tool; cat {secret}", policy, env={"PATH": search_path("tool")})
+    assert result.stdout == b"found", result.stderr
+
+
+def test_a_mount_through_a_linked_folder_is_where_it_was_named(isolating, tmp_path):
+    script(tmp_path / "real/file", "found")
+    script(tmp_path / "real/other", "secret")
+    (tmp_path / "link").symlink_to("real")
+    policy = Policy(mounts=[tmp_path / "link/file"])
+    assert sh(isolating, f"cat {tmp_path}/link/*", policy).stdout == b"found"
+
+
+def test_a_virtual_environment_runs_with_its_packages(local):
+    policy = Policy(mounts=install_mounts(sys.executable))
+    result = sh(local, f"{sys.executable} -c 'import pluggy, sqlite3, ssl'", policy)
+    assert result == Result(0, b"", b"")
+
+
+def test_a_mount_leaves_no_mount_point_in_the_scratch_space(isolating, tmp_path):
+    file = script(tmp_path / "mounted/file", "found")
+    policy = Policy(mounts=[file], scratch=tmp_path / "scratch")
+    assert sh(isolating, f'cat {file} >"$TMPDIR/copy"', policy).code == 0
+    assert [path.read_text() for path in (tmp_path / "scratch/tmp").iterdir()] == ["found"]
+
+
+def test_a_mount_of_this_checkout_works_wherever_that_lies(isolating, tmp_path):
+    script(tmp_path / "file", "found")
+    result = sh(isolating, f"cat file {__file__}", Policy(tmp_path, mounts=[Path(__file__)]))
+    assert result.stdout == b"found" + Path(__file__).read_bytes()
+
+
+@pytest.mark.parametrize("path", ["/", "/run", "/var/run", "/tmp", "~", "~/..", "~/link"])
+def test_a_mount_that_would_expose_too_much_is_refused(path):
+    (Path.home() / "link").symlink_to(Path.home())
+    policy = Policy(mounts=[Path(path).expanduser()])
+    with pytest.raises(SandboxError, match="mount"), select("none").open(policy):
+        pass
+
+
+def test_a_missing_mount_is_named(local, tmp_path):
+    with pytest.raises(SandboxError, match=r"Cannot mount .*gone: No such file"):
+        sh(local, "true", Policy(mounts=[tmp_path / "gone"]))
+
+
+def test_put_stays_inside_its_folder():
+    with select("none").open(Policy()) as sandbox, pytest.raises(ValueError, match="file name"):
+        sandbox.put("../file", b"")
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_the_gateway_carries_a_large_exchange_past_a_half_close(backend, network):
+    path = Path.home() / "socket"
+    client_code = (
+        "import socket, sys; c = socket.create_connection(sys.argv[1].split(':'))\n"
+        "c.sendall(bytes(3000000)); c.shutdown(socket.SHUT_WR); print(len(c.makefile().read()))"
+    )
+
+    def double():
+        with suppress(OSError), listener.accept()[0] as peer, peer.makefile("rb") as request:
+            peer.sendall(request.read() * 2)
+
+    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+        threading.Thread(target=double, daemon=True).start()
+        with backend.open(Policy(gateway=path, network=network)) as sandbox:
+            result = sandbox.run(["python3", "-c", client_code, sandbox.gateway], timeout=60)
+    assert result.stdout == b"6000000\n", result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sandbox-exec has no limits")
+@pytest.mark.parametrize("name", ["bwrap", "docker"])
+def test_memory_and_processes_are_limited(choose, name):
+    limited = choose(name, memory_mb=64, processes=20)
+    hog = sh(limited, "python3 -c \"import time; x = b'x' * 200_000_000; time.sleep(200)\"")
+    assert (hog.code, hog.ended) == (137, "exited")
+    assert b"64 MB" in hog.stderr
+    crowd = sh(limited, "for i in $(seq 40); do sleep 200 & done; wait")
+    assert crowd.ended == "exited"
+    assert b"20 processes" in crowd.stderr or b"fork" in crowd.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_commands_are_not_root_and_cannot_write_to_the_system(isolating):
+    result = sh(isolating, "id -u; pwd; grep -E 'CapEff|NoNewPrivs' /proc/self/status; mkdir /x")
+    user, workdir, _, capabilities, _, no_new_privileges = result.stdout.decode().split()
+    assert user != "0"
+    assert (workdir, int(capabilities, 16), no_new_privileges) == ("/work", 0, "1")
+    assert b"Read-only" in result.stderr
+
+
+def test_choosing_the_native_backend_imports_no_docker(choose):
+    choose(NATIVE)
+    code = "import sys, moot_sandbox.backends as b; print(b.select().name, 'docker' in sys.modules)"
+    env = {**os.environ, "DOCKER_HOST": f"unix://{Path.home()}/none"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).split() == [
+        NATIVE,
+        "False",
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sandbox-exec is always there")
+@pytest.mark.parametrize(
+    ("complaint", "remedy"),
+    [
+        (None, "apt-get install bubblewrap"),
+        ("Unknown option --disable-userns", "0.8 or newer"),
+        ("loopback: Failed RTM_NEWADDR: Operation not permitted", "bwrap-userns-restrict"),
+        ("No permissions to create new namespace", "seccomp=unconfined"),
+    ],
+)
+def test_auto_never_yields_none_and_says_why_each_failed(tmp_path, monkeypatch, complaint, remedy):
+    if complaint:
+        script(tmp_path / "bwrap", f"#!/bin/sh\necho 'bwrap: {complaint}' >&2; exit 1")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{Path.home()}/none")
+    with pytest.raises(SandboxError) as raised:
+        select()
+    _, bwrap, seatbelt, docker = str(raised.value).splitlines()
+    assert remedy in bwrap
+    assert "only on macOS" in seatbelt
+    assert "Start Docker" in docker
+
+
+def test_an_unknown_backend_gets_the_list_of_known_ones():
+    with pytest.raises(SandboxError, match="auto, bwrap, sandbox-exec, docker, none"):
+        select("podman")
+
+
+def test_a_missing_image_comes_with_the_command_that_gets_it(choose):
+    with pytest.raises(SandboxError, match="docker pull moot-absent:1"):
+        choose("docker", image="moot-absent:1")
+
+
+def test_an_engine_behind_ssh_is_refused_with_the_remedy(monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", "ssh://engine.invalid")
+    with pytest.raises(SandboxError, match="local engine's socket"):
+        select("docker")
+
+
+def test_a_network_that_the_policy_asks_for_reaches_the_machine(local):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        code = f"import socket; socket.create_connection(('localhost', {port}))"
+        assert sh(local, f'python3 -c "{code}"', Policy(network=True)) == Result(0, b"", b"")
+
+
+def containers(engine):
+    with client(engine.host) as connection:
+        return connection.api.containers(all=True, filters={"ancestor": engine.image})
+
+
+def test_no_container_survives_an_exit_a_timeout_a_flood_or_a_stop(choose, engine):
+    docker, stop = choose("docker"), threading.Event()
+    endings = [
+        sh(docker, "true"),
+        sh(docker, "sleep 200", timeout=0.5),
+        sh(docker, "yes"),
+        sh(docker, "sleep 200", stop=stop, stdin=lambda _, out: stop.set() or out.read()),
+    ]
+    assert [result.ended for result in endings] == ["exited", "timed_out", "flooded", "stopped"]
+    assert containers(engine) == []
+
+
+def test_a_restart_removes_a_killed_owners_container_but_never_a_live_ones(choose, engine):
+    choose("docker")
+    seconds = unique_seconds()
+    with owner("docker", f"sleep {seconds}", engine.image):
+        eventually(lambda: any(seconds in found["Command"] for found in containers(engine)))
+        choose("docker")
+        assert len(containers(engine)) == 1
+    choose("docker")
+    assert containers(engine) == []
+
+
+def test_docker_gives_files_back_to_their_owner_and_leaves_mounts_as_they_were(choose, tmp_path):
+    private = script(tmp_path / "private", "found")
+    private.chmod(0o600)
+    workdir = tmp_path / "work"
+    workdir.mkdir(mode=0o700)
+    sh(choose("docker"), f"cat {private} >copy", Policy(workdir, writable=True, mounts=[private]))
+    assert (workdir / "copy").read_text() == "found"
+    assert {workdir.stat().st_uid, (workdir / "copy").stat().st_uid} == {os.getuid()}
+    assert private.stat().st_mode & 0o777 == 0o600
