@@ -1,0 +1,43 @@
+"""Reports and findings made by hand, and text that is hard to render."""
+
+from hypothesis import strategies as st
+
+from moot_orchestrator.results import Claim, Excerpt, Finding, Report, Target
+
+PIECES = [
+    *"\n\r\t \\`*_[]()!<>&#|~$-+=:@.\"'{}a1/^\x00\x0c\xa0\u3000\u2028",
+    *[
+        "``",
+        "```",
+        "\n\n",
+        "    ",
+        "**",
+        "---",
+        "1.",
+        "1)",
+        "](",
+        "![",
+        "[^1]",
+        "[x]: /u",
+        "- [ ] ",
+    ],
+    *["<img src=x>", "<!--", "-->", "&#64;", "&commat;", "@team", "#12", "GH-3", "a@b.invalid"],
+    *["http://a.invalid", "www.a.invalid", "www", "//", "mailto:", "xmpp:", ":+1:", "suggestion"],
+]
+hostile = st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=12).map("".join)
+
+
+def finding(id="a1", seats="a", claim="Divides by zero", **fields):
+    facts = {"file": "app.py", "line": 6, "severity": "major", "claim": claim}
+    facts |= {name: fields.pop(name) for name in list(facts) if name in fields}
+    defaults = {"status": "confirmed", "anchored": True}
+    if fields.get("anchored", True) and facts["line"]:
+        defaults["excerpt"] = Excerpt(start=facts["line"], lines=(fields.pop("code", "x / n"),))
+    claims = tuple(Claim(seat=seat, **facts) for seat in seats)
+    return Finding(id=id, claims=claims, **facts, **defaults | fields)
+
+
+def report(*findings, **fields):
+    defaults = {"run": "0123456789ab", "flow": "changeset", "verdict": "REVISE"}
+    defaults["target"] = Target(base="b" * 40, digest="d" * 40, head="c" * 40)
+    return Report(findings=findings, **defaults | fields)
