@@ -88,6 +88,11 @@ class Cluster:
         with closing(Link(self.url)) as link:
             return read_status(link)
 
+    def memory(self):
+        """The bytes that Redis holds."""
+        with closing(Link(self.url)) as link:
+            return link.info()["used_memory"]
+
     def start_worker(self, config_path=None, env=None, args=(), *, wait=True, cwd=None):
         """A worker with its own HOME and state folder. Waits until the cluster lists it."""
         self._started += 1

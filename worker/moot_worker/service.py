@@ -48,6 +48,7 @@ class Service:
         if self._heartbeat.is_alive():
             self._heartbeat.join()
         self._attempt(self._node.jobs.retire)
+        self._tasks.close()
         note("worker stopped")
         return clean
 

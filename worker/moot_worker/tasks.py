@@ -75,6 +75,9 @@ class Tasks:
     def drain(self) -> None:
         state.should_stop = 0
 
+    def close(self) -> None:
+        self._app.pool.force_close_all()
+
 
 def _broker(link: Link, secure: bool) -> dict[str, Any]:
     """The store's address in Celery's words, which differ for sockets and TLS."""
