@@ -1,16 +1,12 @@
-"""Starting, reading and controlling runs, whichever runner has them."""
+"""Starting, reading and controlling runs, wherever they are."""
 
-import itertools
-import json
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Protocol
 
 from moot_orchestrator import VERSION
-from moot_orchestrator.config_files import nearest
-from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.engine.status import Status
-from moot_orchestrator.errors import Conflict, InputError, NotFound
 from moot_orchestrator.records import (
     Budget,
     Event,
@@ -21,12 +17,8 @@ from moot_orchestrator.records import (
     Snapshot,
     Step,
     Turn,
-    digest,
 )
-from moot_orchestrator.reporting import build_report
-from moot_orchestrator.results import Dismissal, Finding, Report, Result
-
-REMEMBERED_RUNS = 10
+from moot_orchestrator.results import Dismissal, Finding, Report
 
 
 class Submission(Record):
@@ -60,47 +52,24 @@ class Exchange(Record):
     turns: tuple[Turn, ...]
 
 
-class Client:
-    def __init__(self, runner: Runner, user: str) -> None:
-        self._runner = runner
-        self._store = runner.store
-        self.user = user
+class Client(Protocol):
+    """`connect` gives one that works on a store directly, or one that asks a server to."""
+
+    @property
+    def user(self) -> str: ...
 
     @property
     def detached(self) -> bool:
         """Whether runs go on when this process ends."""
-        return self._runner.detached
 
-    def offers(self) -> list[Offer]:
-        return self._runner.offers()
+    def offers(self) -> list[Offer]: ...
 
-    def status(self) -> Status:
-        return self._runner.status()
+    def status(self) -> Status: ...
 
-    def submit(self, submission: Submission) -> Run:
-        run = submission.as_run(self.user)
-        self._runner.admit(run)
-        self._store.create(run, submission.input)
-        self._runner.launch(run)
-        if run.snapshot and run.branch:
-            key = digest(run.snapshot.project, run.branch, self.user)
-            ids = [run.id, *json.loads(self._store.get("branches", key) or "[]")]
-            self._store.put("branches", key, json.dumps(ids[:REMEMBERED_RUNS]), expires=True)
-        return run
+    def submit(self, submission: Submission) -> Run: ...
 
     def run(self, name: str) -> Run:
         """By its id, a unique prefix of that, or `last`: this user's latest."""
-        name = name.strip().lower()
-        if name == "last":
-            ids = [run.id for run in self.runs(1, user=self.user)]
-        else:
-            ids = self._store.find(name) if name.isascii() and name.isalnum() else []
-        if len(ids) > 1:
-            raise NotFound(f"Several runs start with {name!r}: {', '.join(ids)}. Give more of it.")
-        run = self._store.run(ids[0]) if ids else None
-        if run is None:
-            raise NotFound(f"There is no run {name!r}; `moot runs` lists them.")
-        return self._checked(run)
 
     def runs(
         self,
@@ -112,167 +81,41 @@ class Client:
         status: str = "",
     ) -> list[Run]:
         """Newest first. `status` is a state or a verdict."""
-        matching = (
-            run
-            for run in map(self._checked, self._store.runs(before))
-            if user in ("", run.user)
-            and flow in ("", run.flow)
-            and status in ("", run.state, run.verdict)
-        )
-        return list(itertools.islice(matching, limit))
 
-    def events(self, run_id: str, after: str = "", wait: float = 0) -> list[Event]:
-        return self._store.events(run_id, after, wait)
+    def follow(self, run_id: str) -> Iterator[Event]:
+        """A run's events from its first, until it has ended or waits for a person."""
 
-    def report(self, name: str) -> Report:
-        run = self.run(name)
-        stored = self._store.result(run.id)
-        result = Result.model_validate_json(stored) if stored else Result()
-        dismissals = self.dismissals(run.snapshot.project) if run.snapshot else []
-        return build_report(run, result, self._store.steps(run.id), dismissals)
+    def report(self, name: str) -> Report: ...
 
-    def input(self, run_id: str) -> str:
-        return self._store.input(run_id)
+    def input(self, run_id: str) -> str: ...
 
-    def exchanges(self, run_id: str) -> Iterator[Exchange]:
-        for step in self._store.steps(run_id):
-            yield Exchange(
-                step=step,
-                question=self._store.question(run_id, step.id),
-                turns=tuple(self._store.turns(run_id, step.id)),
-            )
+    def exchanges(self, run_id: str) -> Iterator[Exchange]: ...
 
     def resume(self, name: str, budget: Budget | None = None) -> Run:
         """Ask again what failed or never ran. Limits given here replace the run's own."""
-        limits = budget.model_dump(exclude_none=True) if budget else {}
 
-        def resumed(run: Run) -> Run | None:
-            if run.state == "running" and not self.detached:
-                raise Conflict(f"Run {run.id} is still running: `moot watch {run.id}`.")
-            if run.state in ("running", "paused"):
-                return run.but(budget=run.budget.but(**limits)) if limits else None
-            if run.state == "finished" and not self.report(run.id).has_failed_steps:
-                return None
-            return _revived(run, generation=run.generation + 1).but(
-                budget=run.budget.but(**{"deadline": None} | limits)
-            )
+    def answer(self, name: str, text: str) -> Run: ...
 
-        return self._change(name, resumed)
-
-    def answer(self, name: str, text: str) -> Run:
-        def answered(run: Run) -> Run:
-            if run.state != "paused" or run.pause is None:
-                raise Conflict(f"Run {run.id} is {run.state}, and waits for no answer.")
-            choices = {choice.lower(): choice for choice in run.pause.choices}
-            reply = choices.get(text.strip().lower(), text.strip() if run.pause.free_text else "")
-            if not reply:
-                hint = nearest(text, run.pause.choices) if choices else "It must not be blank."
-                raise InputError(f"That is no answer to the question. {hint}")
-            return _revived(run, answers=run.answers | {run.pause.id: reply})
-
-        return self._change(name, answered)
-
-    def cancel(self, name: str) -> Run:
-        def cancelled(run: Run) -> Run | None:
-            if run.state not in ("running", "paused"):
-                return None
-            return run.stopped("cancelled", f"It was cancelled by {self.user}.")
-
-        return self._change(name, cancelled)
+    def cancel(self, name: str) -> Run: ...
 
     def interrupt(self, name: str) -> None:
         """Stop a run as Ctrl-C does. Locally, this returns when its agents have stopped."""
-        if self.detached:
-            self.cancel(name)
-        else:
-            self._runner.close()
 
     def open_findings(self, project: str, branch: str) -> list[Finding] | None:
         """What this user's last review of a branch left open; None if there was none."""
-        ids = json.loads(self._store.get("branches", digest(project, branch, self.user)) or "[]")
-        for run in filter(None, map(self._store.run, ids)):
-            if run.state == "finished":
-                report = self.report(run.id)
-                return [
-                    finding
-                    for finding in (*report.findings, *report.earlier)
-                    if finding.history != "resolved"
-                    and finding.status not in ("refuted", "dismissed")
-                ]
-        return None
 
-    def dismissals(self, project: str) -> list[Dismissal]:
-        stored = self._store.items(f"dismissals:{project}")
-        return [Dismissal.model_validate_json(stored[key]) for key in sorted(stored)]
+    def dismissals(self, project: str) -> list[Dismissal]: ...
 
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:
         """Dismiss one of a run's findings for its whole project. A reason of None undoes that."""
-        run = self.run(name)
-        found = self.report(run.id).named(finding_id)
-        if len(found) != 1:
-            count = "Several findings start" if found else "No finding starts"
-            raise NotFound(f"{count} with {finding_id!r} in run {run.id}: `moot show {run.id}`.")
-        if run.snapshot is None or run.flow != "changeset":
-            raise Conflict("Only a finding of a changeset review can be dismissed.")
-        finding, table = found[0], f"dismissals:{run.snapshot.project}"
-        if reason is None:
-            if finding.status != "dismissed":
-                raise Conflict(f"Finding {finding.id} is not dismissed.")
-            for known_as in (finding.id, *finding.aliases):
-                self._store.remove(table, known_as)
-        elif reason.strip():
-            record = Dismissal(
-                finding=finding, reason=reason.strip(), user=self.user, time=time.time()
-            )
-            self._store.put(table, finding.id, record.model_dump_json())
-        else:
-            raise InputError("Say why the finding is dismissed, with --reason.")
-        if run.state == "finished":
-            self._store.update(run.but(verdict=self.report(run.id).verdict))
-        return finding
 
-    def close(self) -> None:
-        self._runner.close()
-        self._store.close()
-
-    def _checked(self, run: Run) -> Run:
-        """Notice a run whose process died without a word."""
-        if run.state == "running" and self._runner.abandoned(run):
-            self._store.update(run.stopped("interrupted", "The process that ran it is gone."))
-            return self._store.run(run.id) or run
-        return run
-
-    def _change(self, name: str, change: Callable[[Run], Run | None]) -> Run:
-        """Update a run, again if someone else was first. None leaves it as it is."""
-        while True:
-            run = self.run(name)
-            wanted = change(run)
-            if wanted is None:
-                return run
-            starts = wanted.state == "running" and run.state != "running"
-            if starts:
-                self._runner.admit(wanted)
-            if stored := self._store.update(wanted):
-                if stored.state == "running":
-                    self._runner.launch(stored)
-                return stored
-
-
-def _revived(run: Run, **changes: object) -> Run:
-    return run.but(state="running", detail="", verdict=None, ended=None, pause=None, **changes)
+    def close(self) -> None: ...
 
 
 def follow(client: Client, run_id: str) -> Iterator[Event]:
-    """A run's events from its first, until it has ended or waits for a person."""
-    after, seen = "", None
-    while True:
-        idle = seen is None or seen.state != "running"
-        events = client.events(run_id, after, wait=0 if idle else 1)
-        for event in events:
-            after, seen = event.id, event.run or seen
-            yield event
-        if not events:
-            latest = client.run(run_id)
-            if latest.state != "running" and (seen is None or seen.revision >= latest.revision):
-                return
-            seen = seen or latest
+    return client.follow(run_id)
+
+
+def at_rest(latest: Run, seen: Run | None) -> bool:
+    """Whether a watcher, whose last event of the run itself was `seen`, has no more to wait for."""
+    return latest.state != "running" and (seen is None or seen.revision >= latest.revision)

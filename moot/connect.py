@@ -1,6 +1,7 @@
-"""Choosing where runs happen: in this process, or on a cluster."""
+"""Choosing where runs happen: in this process, on a cluster, or behind a server."""
 
 from moot.client import Client
+from moot.direct import DirectClient
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.config import Config
 from moot_orchestrator.engine.runner import Runner
@@ -31,4 +32,8 @@ def open_runner(settings: Settings, config: Config, jobs: int = JOBS) -> Runner:
 
 def connect(settings: Settings, config: Config | None = None, jobs: int = JOBS) -> Client:
     """Without a configuration, the client can read and control runs, but seats no agent."""
-    return Client(open_runner(settings, config or Config(), jobs), settings.user)
+    if settings.url:
+        from moot.remote import RemoteClient
+
+        return RemoteClient(settings, open_vault(settings))
+    return DirectClient(open_runner(settings, config or Config(), jobs), settings.user)

@@ -1,0 +1,1 @@
+"""`moot serve`: the HTTP API and the dashboard."""

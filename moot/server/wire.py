@@ -1,0 +1,84 @@
+"""What the server and its client agree on, beyond the stored records."""
+
+from pydantic import ConfigDict
+
+from moot_orchestrator.errors import (
+    ConfigError,
+    Conflict,
+    InputError,
+    MootError,
+    NotFound,
+    StoreError,
+)
+from moot_orchestrator.records import Record, Run
+from moot_orchestrator.results import Finding
+
+PREFIX = "/api/v1"
+MAX_PAGE = 200
+HEARTBEAT_SECONDS = 10
+
+
+class Unauthorized(ConfigError):
+    """The request has no token that the server knows."""
+
+
+class Forbidden(MootError):
+    """The token's owner may not do this."""
+
+
+class TooLarge(InputError):
+    """The request is past one of the server's limits."""
+
+
+STATUS: dict[type[MootError], int] = {
+    ConfigError: 400,
+    Unauthorized: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    TooLarge: 413,
+    InputError: 422,
+    StoreError: 503,
+}
+
+
+class Problem(Record):
+    error: str
+
+
+class Member(Record):
+    """Whom a token stands for."""
+
+    name: str
+    admin: bool = False
+    created: float = 0.0
+
+    def controls(self, run: Run) -> bool:
+        return self.admin or self.name == run.user
+
+
+class Page(Record):
+    runs: list[Run]
+    next: float | None = None
+    """Pass it as `before` for the next page. None on the last."""
+
+
+class Open(Record):
+    findings: list[Finding] | None
+    """None if you have not reviewed the branch before."""
+
+
+class Answer(Record):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    text: str
+    pause: str = ""
+    """The id of the question that is meant. If given, no other question gets this answer."""
+
+
+class Dismiss(Record):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    finding: str
+    reason: str | None
+    """Null lets the finding count again."""
