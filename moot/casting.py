@@ -1,0 +1,43 @@
+"""Seats for flows that have parts to fill, not lenses."""
+
+from moot.session import Session
+from moot_orchestrator import personas
+from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.records import Seat
+from moot_orchestrator.seating import Bench
+
+
+def available(session: Session, bench: Bench) -> list[Seat]:
+    """The seats that the user named, in order; else the configured ones; else one for each agent."""
+    choice = session.setup.choice
+    named = bench.chosen()
+    if choice.seats or (choice.preset and not bench.untrusted):
+        return require(session, bench, named)
+    seats = [seat for seat in named if seat.agent.kind != "analyser"] or [
+        seat
+        for seat in bench.configured()
+        if seat.agent.kind != "analyser" and not seat.agent.problem
+    ]
+    seats = seats or [bench.seat(offer.name) for offer in bench.pool]
+    if seats:
+        return require(session, bench, seats)
+    # Nobody can run. A dry run shows why, and any other stops with that reason.
+    nobody = [bench.lens("skeptic").but(name="agent")]
+    if not session.setup.dry_run:
+        bench.require([], nobody)
+    return nobody
+
+
+def require(session: Session, bench: Bench, seats: list[Seat]) -> list[Seat]:
+    for seat in seats:
+        if seat.agent.kind == "analyser":
+            raise ConfigError(f"Seat {seat.name} is an analyser, which cannot argue. Name another.")
+    if not session.setup.dry_run:
+        bench.require(seats, seats)
+    return seats
+
+
+def for_debate(seat: Seat) -> Seat:
+    """Without a built-in persona, which is about reviewing code. The user's own stays."""
+    built_in = seat.persona == personas.text(seat.lens or "general")
+    return seat.but(persona="", lens="") if built_in else seat

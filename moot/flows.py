@@ -1,0 +1,115 @@
+"""From a user's own flow (a file, a function or an installed name) to a submission."""
+
+import inspect
+import json
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from moot.casting import available
+from moot.client import Client, Submission
+from moot.session import Session
+from moot_orchestrator.engine import registry
+from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.records import Snapshot, digest
+
+FlowSource = str | Path | Callable[[Any], object]
+
+
+def flow_submission(
+    session: Session,
+    snapshot: Snapshot | None,
+    flow: FlowSource,
+    text: str,
+    options: Mapping[str, object],
+) -> Submission:
+    name = register(session.client, flow)
+    seats = available(session, session.bench(snapshot))
+    input = json.dumps(to_jsonable_python({**options, "text": text, "seats": seats}))
+    if registry.is_local(name) or not session.client.detached:
+        try:
+            registry.load(name).request.model_validate_json(input)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            option = ".".join(map(str, problem["loc"]))
+            raise ConfigError(f"The option {option} of {name}: {problem['msg']}.") from None
+    title = ": ".join(filter(None, [name.rpartition(":")[2], headline(text)]))
+    return Submission(flow=name, title=title, input=input, snapshot=snapshot)
+
+
+def headline(text: str) -> str:
+    first = text.strip().partition("\n")[0]
+    return first if len(first) <= 80 else f"{first[:79]}…"
+
+
+def register(client: Client, flow: FlowSource) -> str:
+    """Load a flow that the user named, if it is a local one, and return its name."""
+    if isinstance(flow, str) and not any(sign in flow for sign in (".py", "/", ":")):
+        return flow
+    if client.detached:
+        raise ConfigError(
+            "A flow in a file or a function runs only on this machine: code is never sent to a "
+            "cluster. Unset MOOT_REDIS_URL and MOOT_URL, or install the flow on the workers under "
+            f"the entry-point group {registry.GROUP} and run it by its name."
+        )
+    if callable(flow):
+        name, function = f"{flow.__module__}:{getattr(flow, '__qualname__', flow)}", flow
+    else:
+        name, function = _from_file(str(flow))
+    registry.register(name, function)
+    return name
+
+
+def load_flow_of(client: Client, run: str) -> None:
+    """Before a file's run goes on. Only this machine's own store may name a file to load."""
+    if not client.detached and (flow := client.run(run).flow).startswith("/"):
+        register(client, flow)
+
+
+def _from_file(source: str) -> tuple[str, Any]:
+    """`FILE.py:NAME`, else the function that is named like the file, else its only public one."""
+    file, _, wanted = source.rpartition(":")
+    if not (file and wanted.isidentifier()):
+        file, wanted = source, ""
+    path = Path(file).resolve()
+    module = _execute(path)
+    functions = {
+        name: value
+        for name, value in vars(module).items()
+        if inspect.isfunction(value) and value.__module__ == module.__name__ and name[0] != "_"
+    }
+    wanted = wanted or (next(iter(functions)) if len(functions) == 1 else path.stem)
+    if wanted not in functions:
+        raise ConfigError(
+            f"{file} has no function {wanted!r}; it has: {', '.join(functions) or 'none'}. "
+            f"Name the flow as {file}:FUNCTION."
+        )
+    return f"{path}:{wanted}", functions[wanted]
+
+
+def _execute(path: Path) -> ModuleType:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"Cannot read the flow {path}: {error.strerror}.") from None
+    # Steps record the module of their reply, so its name is the same on every load.
+    module = ModuleType(f"moot_flow_{digest(str(path))[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # Last, so that no neighbour hides a library.
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+        raise ConfigError(
+            f"The flow does not load: {path}{''.join(lines[-1:])}: {type(error).__name__}: {error}"
+        ) from error
+    return module
