@@ -1,0 +1,45 @@
+"""What an agent wrote for the user to apply, and whose verdict a run gives before and after."""
+
+from moot_orchestrator.records import Record, Verdict
+from moot_orchestrator.results import Result
+
+
+class Revision(Record):
+    """`outcome.revision` of a plan review, a fix or a diagnosis."""
+
+    verdict: Verdict
+    digest: str
+    """Of the content as it is once this is applied."""
+    diff: str
+    text: str = ""
+    """A revised plan, whole."""
+    applied: bool = False
+
+
+def revision_of(result: Result) -> Revision | None:
+    stored = result.outcome.get("revision")
+    return Revision.model_validate(stored) if stored else None
+
+
+def rounds_of(result: Result) -> list[Result]:
+    """Each round's own review, in a run that may revise what it reviews."""
+    return [Result.model_validate(stored) for stored in result.outcome.get("reviews", ())]
+
+
+def as_applied(result: Result, digest: str | None) -> Result:
+    """The result as it stands if the revision with this digest has become the user's content."""
+    revision = revision_of(result) if digest else None
+    if revision is None or revision.digest != digest:
+        return result
+    outcome = result.outcome | {"revision": revision.but(applied=True).model_dump()}
+    if not (rounds := rounds_of(result)):
+        return result.but(outcome=outcome)
+    last = rounds[-1]
+    return result.but(
+        verdict="INCOMPLETE" if result.verdict == "INCOMPLETE" else last.verdict,
+        target=last.target,
+        findings=last.findings,
+        earlier=last.earlier,
+        coverage=last.coverage,
+        outcome=outcome | last.outcome,
+    )
