@@ -111,11 +111,13 @@ def test_a_failure_has_its_name_and_is_not_paid_for_again(model, reply, failure)
         (MODELS[0], Reply(status=400, code="context_length_exceeded"), "too_long"),
         (MODELS[1], Reply("Your credit balance is too low to access", status=400), "quota"),
         (MODELS[1], Reply("prompt is too long: 300000 tokens > 200000", status=400), "too_long"),
+        (MODELS[2], Reply("GenerateRequestsPerDayPerProject", status=429), "quota"),
+        (MODELS[2], Reply("API key not valid.", status=400), "unauthorized"),
         (MODELS[3], Reply("Insufficient credits", status=402), "quota"),
         (MODELS[4], Reply("Insufficient Balance", status=402), "quota"),
     ],
 )
-def test_quota_and_window_errors_fail_at_once(model, reply, failure):
+def test_key_quota_and_window_errors_fail_at_once(model, reply, failure):
     output, requests = turn(lambda request: reply, agent={"model": model})
     assert (output.failure, len(requests)) == (failure, 1), output.detail
 

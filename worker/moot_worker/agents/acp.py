@@ -69,7 +69,8 @@ class Acp(Program):
         session = setting.session(configured=False)
         if self.adapter:
             return replace(self.adapter.launch(setting), arguments=[], stdin=session)
-        provider = PROVIDERS[setting.endpoint.provider or "openai"]
+        speaks = setting.endpoint.provider
+        provider = PROVIDERS[speaks if speaks in ("anthropic", "google") else "openai"]
         env = {provider.url_name: setting.url, provider.key_names[0]: setting.key}
         return Launch([], session, env if setting.url else {})
 

@@ -20,6 +20,7 @@ from moot_worker.agents.base import Output, Task
 from moot_worker.agents.endpoints import error_text
 from moot_worker.agents.processes import ENDINGS
 from moot_worker.agents.tools import Toolbox, ToolError
+from moot_worker.gateway.rules import failure_of
 
 pydantic_ai.BANNER_ENABLED = False  # The banner also starts a version check over the network.
 
@@ -41,6 +42,7 @@ FAILURES: dict[type[Exception], Failure] = {
     exceptions.UnexpectedModelBehavior: "invalid",
     exceptions.ModelAPIError: "unavailable",
     exceptions.UserError: "rejected",
+    Exception: "crashed",
 }
 
 
@@ -132,6 +134,8 @@ def _agent(task: Task, model: Model, tools: Toolbox | None, tally: Tally) -> Age
         return call
 
     def transient(error: Exception) -> bool:
+        if _failure(error) == "quota":
+            return False
         if isinstance(error, exceptions.ModelRateLimitError):
             task.throttled(1.0 if error.retry_after is None else error.retry_after)
         return isinstance(error, pydantic_ai.capabilities.TRANSIENT_MODEL_ERRORS)
@@ -164,10 +168,17 @@ async def _supervise(
             await run
         except asyncio.CancelledError:
             return ENDINGS["stopped" if task.stop.is_set() else "timed_out"]
-        except tuple(FAILURES) as error:
-            failure = next(name for kind, name in FAILURES.items() if isinstance(error, kind))
-            return failure, _reason(error)
+        except Exception as error:  # Whatever it is, what was spent must be reported.
+            return _failure(error), _reason(error)
     return None, ""
+
+
+def _failure(error: Exception) -> Failure:
+    failure = next(name for kind, name in FAILURES.items() if isinstance(error, kind))
+    if isinstance(error, exceptions.ModelHTTPError) and failure in ("rejected", "unavailable"):
+        # Some servers tell a bad key or a spent quota only in words.
+        return failure_of(error.status_code, str(error.body))
+    return failure
 
 
 def _reason(error: Exception) -> str:
@@ -177,7 +188,10 @@ def _reason(error: Exception) -> str:
         return "the model went on calling tools past max_tool_calls, and gave no answer"
     if isinstance(error, exceptions.ModelHTTPError):
         return error_text(error.status_code, error.body)
-    return str(getattr(error, "message", error))
+    said = str(getattr(error, "message", None) or repr(error))[:600]
+    if isinstance(error, exceptions.ModelConnectionError):
+        return f"cannot reach the model's server ({said}); check the network and the base URL"
+    return said
 
 
 def _notes(task: Task, model: Model, tally: Tally) -> list[str]:

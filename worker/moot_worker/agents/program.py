@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import tempfile
 import threading
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from moot_orchestrator.config import AgentConfig
 from moot_orchestrator.records import Effort, Failure, Usage
-from moot_sandbox.interface import Conversation, Policy, Result
+from moot_sandbox.interface import Conversation, Policy, Result, Sandbox
 from moot_sandbox.programs import search_path
 from moot_worker.agents.base import Output, Task
 from moot_worker.agents.endpoints import NO_NET, OWN_PROVIDERS, Endpoint, endpoint_of
@@ -156,7 +157,8 @@ class Program:
         login = self.login if task.agent.auth == "login" else None
         with ExitStack() as stack:
             enter = stack.enter_context
-            scratch = Path(enter(tempfile.TemporaryDirectory(prefix="moot-scratch-")))
+            folder = tempfile.TemporaryDirectory(prefix="moot-scratch-", ignore_cleanup_errors=True)
+            scratch = Path(enter(folder))
             home = scratch / "home"
             home.mkdir()
             workdir, renamed = enter(inert(task.workdir, task.question.writable))
@@ -171,20 +173,27 @@ class Program:
             url, key = (gateway + prefix(endpoint.provider), proxy.dummy) if proxy else ("", "")
             prompt = task.prompt + NOTE * renamed
             launch = self.launch(Setting(task, prompt, endpoint, url, key, sandbox.workdir, heard))
-            for name, content in launch.files.items():
-                (home / name).parent.mkdir(parents=True, exist_ok=True)
-                (home / name).write_text(content)
             env = {"PATH": search_path(program), "NO_COLOR": "1"} | launch.env
             if login:
                 env |= {"HTTPS_PROXY": gateway, "https_proxy": gateway}
             return sandbox.run(
-                [program, *options, *launch.arguments],
+                [*_with_files(sandbox, launch.files), program, *options, *launch.arguments],
                 stdin=launch.stdin,
                 env=env,
                 timeout=task.seconds_left,
                 max_output=MAX_EVENTS,
                 stop=_Either(task.stop, proxy.hopeless) if proxy else task.stop,
             )
+
+
+def _with_files(sandbox: Sandbox, files: dict[str, str]) -> list[str]:
+    """A prefix that fills HOME from inside, as the sandbox's user may not be Moot's."""
+    steps = []
+    for name, content in files.items():
+        source, target = sandbox.put(name, content.encode()), f"{sandbox.home}/{name}"
+        steps.append(shlex.join(["mkdir", "-p", target.rpartition("/")[0]]))
+        steps.append(f"cat {shlex.quote(source)} >{shlex.quote(target)}")
+    return ["/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
 
 
 class _Either(threading.Event):

@@ -128,7 +128,7 @@ def toolbox(task: Task) -> Iterator[Toolbox | None]:
     if task.workdir is None or not task.agent.max_tool_calls:
         yield None
         return
-    with tempfile.TemporaryDirectory(prefix="moot-scratch-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="moot-scratch-", ignore_cleanup_errors=True) as scratch:
         policy = Policy(task.workdir, task.question.writable, task.agent.mounts, Path(scratch))
         with task.backend.open(policy) as sandbox:
             tools = Toolbox(task, sandbox, task.workdir.resolve())
