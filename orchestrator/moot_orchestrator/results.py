@@ -200,7 +200,9 @@ class Report(Result):
 
     @property
     def has_failed_steps(self) -> bool:
-        return any(step.state == "failed" for step in self.steps)
+        """Whether resuming could add anything. A prompt that was too long would be so again."""
+        excused = (None,) if self.verdict == "INCOMPLETE" else (None, "too_long")
+        return any(step.failure not in excused for step in self.steps)
 
     @property
     def exit_code(self) -> int:

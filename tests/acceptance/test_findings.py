@@ -27,7 +27,8 @@ def test_five_wordings_of_one_bug_give_one_finding_and_one_verifier(moot):
         def reply(step, prompt):
             if step["role"] == "review":
                 severity = "critical" if step["seat"] == "c" else "minor"
-                return dict(findings=[claim(WORDS[step["seat"]], 5 + (step["seat"] < "d"), severity)])
+                line = 6 if step["seat"] < "d" else 5
+                return dict(findings=[claim(WORDS[step["seat"]], line, severity)])
             if step["role"] == "collapse":
                 return dict(groups=[[c["id"] for c in step["claims"]]])
             return {CONFIRM}
@@ -76,7 +77,9 @@ def test_two_bugs_on_one_line_stay_two(moot, collapse):
 def test_only_a_verifiers_ruling_unblocks_a_claim(moot, verifier, status, code):
     moot.script(f"""
         def reply(step, prompt):
-            return dict(findings=[claim("Divides by zero")]) if step["role"] == "review" else {verifier}
+            if step["role"] == "review":
+                return dict(findings=[claim("Divides by zero")])
+            return {verifier}
     """)
     done = moot.json("review", "--seats", "a")
     assert ([finding["status"] for finding in done.report["findings"]], done.code) == (
@@ -122,7 +125,8 @@ def test_a_place_outside_the_snapshot_is_never_anchored(moot):
             if step["role"] != "review":
                 return dict(groups=[], **{CONFIRM})
             return dict(findings=[claim("one", 1, file="{secret}"), claim("two", 99),
-                                  claim("three", 1, file="../secret.txt"), claim("four", file="./app.py")])
+                                  claim("three", 1, file="../secret.txt"),
+                                  claim("four", file="./app.py")])
     """)
     done = moot.json("review", "--seats", "a")
     anchored = [(f["file"], f["claim"]) for f in done.report["findings"] if f["anchored"]]

@@ -1,0 +1,81 @@
+"""Findings from one review to the next: dismissed, still open, resolved."""
+
+from tests.support.cli import CHANGE
+
+AGENT = """
+    def reply(step, prompt):
+        if step["role"] == "verify":
+            return dict(status="confirmed", reason="It does.")
+        if step["role"] == "collapse":
+            ids = [c["id"] for c in step["claims"] if "zero" in c["claim"].lower()]
+            return dict(groups=[ids])
+        if flag("down"):
+            sys.exit(1)
+        words = ["ZeroDivisionError when empty" if flag("reworded") else "Divides by zero"]
+        words += ["Returns a float for cents"] * flag("second")
+        lines = [n for n, text in enumerate(open("app.py"), 1) if "/ len" in text]
+        return dict(findings=[claim(text, line) for line in lines for text in words])
+"""
+
+
+def statuses(done):
+    return {finding["claim"]: finding["status"] for finding in done.report["findings"]}
+
+
+def test_a_dismissal_holds_through_shifts_and_rewording_and_hides_nothing_else(moot):
+    def review():
+        return moot.json("review", "--seats", "a", "--no-cache", env={"MOOT_USER": "teammate"})
+
+    moot.script(AGENT)
+    moot.repo.git("checkout", "-b", "feature")
+    moot.repo.commit("Add mean")
+    first = moot.json("review", "--seats", "a")
+    finding_id = first.report["findings"][0]["id"]
+    assert moot("dismiss", finding_id).code == 2
+    assert moot("dismiss", finding_id, "--reason", "Never empty").code == 0
+    assert moot.json("show", "last").report["verdict"] == "APPROVED"
+
+    moot.repo.write({"app.py": "import math\n" * 30 + CHANGE["app.py"]})
+    moot.repo.git("commit", "--all", "--amend", "--no-edit")
+    shifted = review()
+    [finding] = shifted.report["findings"]
+    assert (shifted.code, finding["id"], finding["line"]) == (0, finding_id, 36)
+    assert (finding["status"], finding["reason"]) == ("dismissed", "Never empty")
+    assert not shifted.steps("verify")
+
+    moot.flag("reworded")
+    moot.flag("second")
+    assert statuses(review()) == {
+        "ZeroDivisionError when empty": "dismissed",
+        "Returns a float for cents": "confirmed",
+    }
+
+    assert moot("dismiss", finding_id, "--undo").code == 0
+    assert set(statuses(review()).values()) == {"confirmed"}
+
+
+def test_the_same_words_about_other_code_are_not_dismissed(local):
+    local.script(AGENT.replace("groups=[ids]", "groups=[]"))
+    first = local.json("review", "--seats", "a")
+    local("dismiss", first.report["findings"][0]["id"], "--reason", "Never empty")
+    local.repo.write({"app.py": "share = 1 / len(users)\n" + CHANGE["app.py"]})
+    done = local.json("review", "--seats", "a")
+    found = {finding["line"]: finding["status"] for finding in done.report["findings"]}
+    assert (done.code, found) == (1, {1: "confirmed", 7: "dismissed"})
+
+
+def test_findings_are_new_still_open_not_re_examined_or_resolved(moot):
+    def review():
+        report = moot.json("review", "--seats", "a", "--no-cache").report
+        return sorted(f["history"] or "" for f in report["findings"] + report["earlier"])
+
+    moot.script(AGENT, retries=0)
+    assert review() == [""]
+    moot.flag("second")
+    assert review() == ["new", "still_open"]
+    moot.flag("down")
+    assert review() == ["not_reexamined"] * 2
+    moot.flag("down", on=False)
+    moot.repo.write({"app.py": "mended = True\n"})
+    assert review() == ["resolved"] * 2
+    assert review() == []
