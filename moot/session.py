@@ -54,6 +54,8 @@ class Session:
         if snapshot:
             self.config, notes = with_repository(self.config, self.vault.base(snapshot))
             self.notes += notes
+        else:
+            self.notes += self.config.notes
         return Bench(self.config, self.client.offers(), self.setup.choice)
 
     def dry_run(self, submission: Submission) -> Report:

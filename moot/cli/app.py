@@ -19,7 +19,7 @@ from moot_orchestrator.errors import MootError
 COMMANDS = {
     "Flows": "review.review diagnose.diagnose decide.decide panel.panel run.run",
     "Runs": "runs.runs runs.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
-    " decide.diff stats.stats cluster.prune",
+    " apply.apply decide.diff stats.stats cluster.prune",
     "Team": "cluster.worker cluster.workers serve.serve serve.token",
     "Set-up": "init.init doctor.doctor demo.demo runs.schema",
 }

@@ -14,6 +14,7 @@ from moot.cli.options import Hosting, Limits, RunName, View, spread
 from moot.cli.output import display, emit, say, write
 from moot.client import Client
 from moot.connect import connect
+from moot.flows import load_flow_of
 from moot.reports.blocks import Line, Table, one_line
 from moot.reports.folder import export as write_folder
 from moot.reports.views import badge
@@ -88,6 +89,7 @@ def resume(shown: View, limits: Limits, hosting: Hosting, run: RunName = "last")
     """Go on with a run, paying only for steps that failed or never ran."""
     with Session(hosting.setup()) as session:
         check_usage(session, shown, hosting.detach)
+        load_flow_of(session.client, run)
         resumed = session.client.resume(run, limits.budget())
         report = attend(session, resumed, detach=hosting.detach)
     finish(report, shown)
@@ -105,6 +107,7 @@ def answer(
     """Answer a paused run's question, and follow the run from there."""
     with Session(hosting.setup()) as session:
         check_usage(session, shown, hosting.detach)
+        load_flow_of(session.client, run)
         waiting = session.client.run(run)
         if text:
             words = sys.stdin.read() if text == ["-"] else " ".join(text)

@@ -1,5 +1,6 @@
 """What a flow returns, and the report that is made of it."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
@@ -10,7 +11,9 @@ from moot_orchestrator.records import (
     Pause,
     Record,
     RunState,
+    Seat,
     Severity,
+    Step,
     Usage,
     Verdict,
 )
@@ -107,6 +110,29 @@ class SeatRow(Record):
     detail: str = ""
     why: str = ""
     """Why it sat."""
+
+
+def seat_row(seat: Seat, steps: Sequence[Step | None], why: str = "") -> SeatRow:
+    """A seat that was to sit, by its steps. None stands for one that is only planned."""
+    ended = [step for step in steps if step]
+    failed = [step for step in ended if step.state != "done"]
+    state: SeatState = "delivered" if ended else "planned"
+    detail = "; ".join(dict.fromkeys(step.detail for step in failed or ended if step.detail))
+    if seat.agent.problem:
+        state, detail = "unconfigured", seat.agent.problem
+    elif failed:
+        state = "timed_out" if all(step.failure == "timed_out" for step in failed) else "failed"
+        detail = f"{len(failed)} of {len(steps)} steps: {detail}" if len(steps) > 1 else detail
+    return SeatRow(
+        name=seat.name,
+        agent=seat.agent.name,
+        model=seat.agent.model,
+        sandbox=seat.agent.sandbox,
+        effort=seat.effort,
+        state=state,
+        detail=detail,
+        why=why,
+    )
 
 
 class CoverageRow(Record):

@@ -178,6 +178,8 @@ class Work:
         """Run on a copy of its own, so that it tests just the patch and adds nothing to it."""
         if not command or tree is None:
             return None
+        if not task.question.seat.repo_access:
+            raise SandboxError("A seat without repository access runs no test command.")
         unconfined = task.backend.name == "none"
         if unconfined and (self.host.shared or self.host.config.sandbox.backend != "none"):
             raise SandboxError("A test command needs a sandbox; `moot doctor` says how to get one.")

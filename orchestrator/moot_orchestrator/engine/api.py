@@ -45,6 +45,7 @@ class Replay:
     open_tree: Callable[[], Tree | None]
     missing: list[tuple[Step, Question]] = field(default_factory=list)
     used: dict[str, Step] = field(default_factory=dict)
+    seats: dict[str, Seat] = field(default_factory=dict)
     draft: Result | None = None
     pause: Pause | None = None
     settled: int = 0
@@ -74,6 +75,7 @@ class Replay:
         if seat.mode == "session":
             self.sessions.setdefault(seat.name, []).append((len(self.used), question))
         self.used[key] = step
+        self.seats.setdefault(seat.name, seat)
         return step
 
     def _recorded(self, key: str, asked: str) -> Step | None:

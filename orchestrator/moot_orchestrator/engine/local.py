@@ -11,6 +11,7 @@ from typing import IO, Protocol
 
 from moot_orchestrator.changes.records import Tree
 from moot_orchestrator.changes.vault import Vault
+from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.replay import advance
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.records import Offer, Run, Snapshot, Step, Turn
@@ -50,6 +51,7 @@ class LocalRunner:
         return self._performer.offers()
 
     def admit(self, run: Run) -> None:
+        registry.load(run.flow)
         self._performer.admit(run)
 
     def status(self) -> Status:

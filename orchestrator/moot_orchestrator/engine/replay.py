@@ -14,7 +14,7 @@ from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.api import Diverged, Replay, StepFailed, Waiting, current
 from moot_orchestrator.errors import MootError, StoreError
 from moot_orchestrator.records import Run, Snapshot, Step
-from moot_orchestrator.results import Result
+from moot_orchestrator.results import Result, seat_row
 from moot_orchestrator.store.base import Store
 
 log = logging.getLogger(__name__)
@@ -35,12 +35,14 @@ def replay(
         value = registry.load(run.flow).call(input)
         state.settle()
     except Waiting:
+        state.draft = _seated(state.draft or Result(), state)
         return state, None
     except StepFailed as error:
-        return state, _incomplete(state.draft or Result(), str(error))
+        return state, _seated(_incomplete(state.draft or Result(), str(error)), state)
     finally:
         current.reset(token)
-    return state, _conclude(value, [step for step in state.used.values() if step.state != "done"])
+    failed = [step for step in state.used.values() if step.state != "done"]
+    return state, _seated(_conclude(value, failed), state)
 
 
 def advance(store: Store, run_id: str, open_tree: OpenTree) -> list[Step]:
@@ -88,7 +90,19 @@ def _conclude(value: object, failed: Sequence[Step]) -> Result:
         result = Result(outcome=outcome if plain else {"result": outcome})
     if not failed:
         return result
-    return _incomplete(result, f"{len(failed)} steps were not done: {failed[0].detail}.")
+    return _incomplete(result, f"{len(failed)} of the steps were not done: {failed[0].detail}.")
+
+
+def _seated(result: Result, state: Replay) -> Result:
+    """Unless the flow lists its seats itself, they are those that it asked."""
+    if result.seats:
+        return result
+    steps = defaultdict(list)
+    for step in state.used.values():
+        steps[step.seat].append(step if step.ended else None)
+    return result.but(
+        seats=tuple(seat_row(seat, steps[name]) for name, seat in state.seats.items())
+    )
 
 
 def _incomplete(result: Result, why: str) -> Result:

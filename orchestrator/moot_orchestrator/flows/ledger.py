@@ -7,7 +7,8 @@ from typing import NamedTuple
 from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.flows.sizing import Decision
 from moot_orchestrator.records import Seat, Step
-from moot_orchestrator.results import CoverageRow, SeatRow, SeatState
+from moot_orchestrator.results import CoverageRow, SeatRow
+from moot_orchestrator.results import seat_row as seat_row
 
 
 class Part(NamedTuple):
@@ -16,29 +17,6 @@ class Part(NamedTuple):
     seat: Seat
     files: Sequence[FileChange]
     step: Step | None = None
-
-
-def seat_row(seat: Seat, steps: Sequence[Step | None], why: str = "") -> SeatRow:
-    """A seat that was to sit, by its steps. None stands for one that is only planned."""
-    ended = [step for step in steps if step]
-    failed = [step for step in ended if step.state != "done"]
-    state: SeatState = "delivered" if ended else "planned"
-    detail = "; ".join(dict.fromkeys(step.detail for step in failed or ended if step.detail))
-    if seat.agent.problem:
-        state, detail = "unconfigured", seat.agent.problem
-    elif failed:
-        state = "timed_out" if all(step.failure == "timed_out" for step in failed) else "failed"
-        detail = f"{len(failed)} of {len(steps)} steps: {detail}" if len(steps) > 1 else detail
-    return SeatRow(
-        name=seat.name,
-        agent=seat.agent.name,
-        model=seat.agent.model,
-        sandbox=seat.agent.sandbox,
-        effort=seat.effort,
-        state=state,
-        detail=detail,
-        why=why,
-    )
 
 
 def seat_rows(decisions: Iterable[Decision], parts: Sequence[Part]) -> list[SeatRow]:
