@@ -5,11 +5,15 @@ from typing import Annotated
 
 import typer
 
+from moot.cli.apply import apply_and_finish, check_apply
 from moot.cli.attend import execute, finish
 from moot.cli.options import FlowOptions, spread
+from moot.client import Submission
 from moot.review import NothingToReview, Rules, changeset_request, changeset_submission
 from moot.session import Session
 from moot_orchestrator.changes.snapshot import freeze
+from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.flows.changeset import ChangesetRequest
 from moot_orchestrator.records import Severity
 
 Globs = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="As in .gitignore.")]
@@ -18,6 +22,10 @@ Globs = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="As in .gi
 @spread
 def review(
     options: FlowOptions,
+    plan: Annotated[
+        str | None,
+        typer.Argument(metavar="[PLAN.md]", help="Review this plan; - reads standard input."),
+    ] = None,
     base: Annotated[
         str | None, typer.Option(metavar="REF", help="Compare with this, not the default branch.")
     ] = None,
@@ -51,23 +59,77 @@ def review(
     allow_empty: Annotated[
         bool, typer.Option("--allow-empty", help="Exit 0 if there is nothing to review.")
     ] = False,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Have an author mend a copy, and review that again.")
+    ] = False,
+    rounds: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Reviews of a plan, or with --fix; by default 3."),
+    ] = None,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Write an approved revision to your files.")
+    ] = False,
 ) -> None:
-    """Review the working tree against its merge base with the default branch."""
+    """Review a plan, or the working tree against its merge base with the default branch."""
     rules = Rules(fail_on, quorum, not skip_debate, include or (), exclude or (), shard_tokens)
+    if plan is not None:
+        _refuse("with a plan", base=base, head=head, staged=staged, pr=pr, post=post, fix=fix)
+        _refuse("with a plan", include=include, exclude=exclude, shard_tokens=shard_tokens)
+        _refuse("with a plan", allow_empty=allow_empty)
+    elif fix:
+        _refuse("with --fix", pr=pr, post=post)
+    else:
+        _refuse("without a plan or --fix", rounds=rounds, apply=apply)
+    if plan == "-":
+        _refuse("with standard input, as there is no file to write", apply=apply)
+    if rounds == 1:
+        _refuse("with --rounds 1, which revises nothing", apply=apply, fix=fix)
+    if apply:
+        check_apply(options)
+
     with Session(options.setup()) as session:
         if pr or post:
             from moot.cli import pull
 
             report = pull.review(session, options, rules, pr, post, allow_empty, base, head, staged)
             finish(report, options)
-        base = base or session.settings.diff_base
-        change = freeze(session.vault, Path.cwd(), base=base, head=head, staged=staged)
         try:
-            request = changeset_request(session, change, rules)
+            if plan is not None:
+                submission = _plan(session, plan, rules, rounds)
+            else:
+                base = base or session.settings.diff_base
+                change = freeze(session.vault, Path.cwd(), base=base, head=head, staged=staged)
+                request = changeset_request(session, change, rules)
+                submission = (
+                    _fix(session, request, rounds) if fix else changeset_submission(request)
+                )
         except NothingToReview as nothing:
             if not allow_empty:
                 raise
-            report = nothing.report
-        else:
-            report = execute(session, changeset_submission(request), options)
+            finish(nothing.report, options)
+        report = execute(session, submission, options)
+        if apply:
+            apply_and_finish(session, report, options, Path(plan) if plan else None)
     finish(report, options)
+
+
+def _refuse(when: str, **flags: object) -> None:
+    for name, given in flags.items():
+        if given:
+            raise ConfigError(f"--{name.replace('_', '-')} makes no sense {when}. Leave it out.")
+
+
+# These two import late, so that a plain review of a change does not wait for their flows to load.
+
+
+def _plan(session: Session, source: str, rules: Rules, rounds: int | None) -> Submission:
+    from moot.plan import plan_submission
+    from moot_orchestrator.documents import read_document
+
+    return plan_submission(session, read_document(source), source, rules, rounds)
+
+
+def _fix(session: Session, request: ChangesetRequest, rounds: int | None) -> Submission:
+    from moot.fix import fix_submission
+
+    return fix_submission(session, request, rounds)
