@@ -1,0 +1,96 @@
+"""`moot review --pr` and `--post`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import typer
+
+from moot.cli.attend import execute, finish
+from moot.cli.options import FlowOptions
+from moot.cli.output import say
+from moot.github.addresses import Site
+from moot.github.api import GitHub
+from moot.github.posting import Conversation
+from moot.github.pulls import Pull, locate, source
+from moot.review import NothingToReview, Rules, changeset_request, changeset_submission
+from moot.session import Session
+from moot_orchestrator.changes.repository import Repository
+from moot_orchestrator.changes.snapshot import freeze
+from moot_orchestrator.changes.working import fetch_pull
+from moot_orchestrator.config_files import load_keys
+from moot_orchestrator.errors import ConfigError, MootError
+from moot_orchestrator.flows.changeset import ChangesetRequest
+from moot_orchestrator.results import Finding, Report
+
+
+def review(
+    session: Session,
+    options: FlowOptions,
+    rules: Rules,
+    pr: str | None,
+    post: bool,
+    allow_empty: bool,
+    base: str | None,
+    head: str | None,
+    staged: bool,
+) -> Report:
+    if not pr:
+        raise ConfigError("--post needs --pr, to say which pull request gets the review.")
+    if base or head or staged:
+        raise ConfigError("--pr says what to review: leave out --base, --head and --staged.")
+    if post and options.detach:
+        raise ConfigError("--post waits for the result, which --detach does not. Give one of them.")
+    post = post and not options.dry_run
+
+    settings = Repository(Path.cwd()).settings
+    configured = Site.configured(load_keys(session.settings))
+    wanted = locate(pr, configured, settings)
+    site = configured.serving(wanted.host)
+    if post and not site.token:
+        remedy = "Set GITHUB_TOKEN or GH_TOKEN" if site == configured else "Unset GITHUB_API_URL"
+        raise ConfigError(f"--post needs a token that may write to {site.host}. {remedy}.")
+
+    with GitHub(site, say) as github:
+        pull = github.get(f"/repos/{wanted.repository}/pulls/{wanted.number}", Pull)
+        posted = Conversation(github, pull).open_findings() if post else None
+        say(f"Pull request {pull.html_url} at {pull.head.sha[:12]}")
+        remote = source(pull, site, settings)
+        fetch_pull(Path.cwd(), remote, pull.number, pull.base.sha, pull.head.sha)
+        change = freeze(session.vault, Path.cwd(), base=pull.base.sha, head=pull.head.sha)
+        try:
+            request = changeset_request(session, change.but(branch=f"pull/{pull.number}"), rules)
+        except NothingToReview as nothing:
+            if not allow_empty:
+                raise
+            report = nothing.report
+        else:
+            title = f"Pull request {pull.number}: {pull.title}"
+            report = execute(session, changeset_submission(_since(request, posted), title), options)
+        if post:
+            _post(github, pull, report, options)
+    return report
+
+
+def _since(request: ChangesetRequest, posted: Sequence[Finding] | None) -> ChangesetRequest:
+    """What the pull request shows is the last review, whichever machine made it."""
+    if posted is None:
+        return request
+    dismissed = {finding.id for finding in request.dismissed}
+    return request.but(earlier=tuple(f for f in posted if not dismissed & {f.id, *f.aliases}))
+
+
+def _post(github: GitHub, pull: Pull, report: Report, options: FlowOptions) -> None:
+    try:
+        # Read anew: another job may have posted while this one reviewed.
+        say(f"The review is at {Conversation(github, pull).post(report)}")
+    except MootError as error:
+        with suppress(typer.Exit):
+            finish(report, options)
+        flag = ", without --no-cache" * options.no_cache
+        say(
+            f"moot: The review was not posted, or only in part. {error}\n"
+            f"To post it, run the same command here again{flag}. While the pull request is "
+            "unchanged, finished steps are reused and cost nothing."
+        )
+        raise typer.Exit(3) from None

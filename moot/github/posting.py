@@ -1,0 +1,122 @@
+"""Leaving a report on a pull request, or bringing the one that is there up to date."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from moot.github import bodies
+from moot.github.api import GitHub, GitHubError, Unprocessable, User
+from moot.github.bodies import Note
+from moot.github.pulls import Pull, commentable
+from moot.reports.alerts import stands
+from moot.reports.views import count
+from moot_orchestrator.records import Record
+from moot_orchestrator.results import Finding, Report
+
+MAX_INLINE = 50
+"""More would bury the diff, and run into GitHub's limit on how fast content is made."""
+
+
+class _Post(Record):
+    """A review, or an inline comment."""
+
+    id: int
+    body: str | None = None
+    user: User | None = None
+    html_url: str
+
+
+class Conversation:
+    """What Moot has said on a pull request, as it stands now."""
+
+    def __init__(self, github: GitHub, pull: Pull) -> None:
+        self._github, self._pull = github, pull
+        login = github.login()
+        reviews = self._own("reviews", login)
+        self._review, self._note = reviews[0] if reviews else (None, Note())
+        self._comments = [
+            (post, finding)
+            for post, note in self._own("comments", login)
+            for finding in note.findings
+        ]
+
+    def open_findings(self) -> list[Finding] | None:
+        """None if Moot has not posted here."""
+        if self._review is None:
+            return None
+        noted = {f.id: f for f in (*self._note.findings, *(f for _, f in self._comments))}
+        return list(filter(bodies.is_open, noted.values()))
+
+    def post(self, report: Report) -> str:
+        """Returns the review's URL. After a failure half way, posting again completes it."""
+        head, remarks = self._pull.head.sha, []
+        if (latest := self._github.get(self._pull.path, Pull).head.sha) != head:
+            if self._note.head == latest:
+                raise GitHubError("The pull request has moved on, and has a newer review already.")
+            remarks.append(f"The pull request has since moved to `{latest[:12]}`: not reviewed.")
+        commented = self._update_comments(report)
+        lines = commentable(self._github, self._pull)
+        in_diff = [
+            finding
+            for finding in filter(stands, report.findings)
+            if finding.anchored and any(finding.line in r for r in lines.get(finding.file, ()))
+        ]
+        fresh = [finding for finding in in_diff[:MAX_INLINE] if finding.id not in commented]
+        try:
+            return self._publish(report, commented, fresh, remarks)
+        except Unprocessable:
+            if not fresh:
+                raise
+            # One line that GitHub cannot place fails the whole review, and it does not say which.
+            remarks.append("GitHub refused the inline comments, so their findings are given here.")
+            return self._publish(report, commented, [], remarks)
+
+    def _own(self, kind: str, login: str) -> list[tuple[_Post, Note]]:
+        """Anyone can paste a note, so only what this token's owner wrote counts."""
+        return [
+            (post, note)
+            for post in self._github.pages(f"{self._pull.path}/{kind}", _Post)
+            if post.user and post.user.login == login
+            if (note := bodies.read_note(post.body or ""))
+        ]
+
+    def _update_comments(self, report: Report) -> set[str]:
+        """Returns the ids of the report's findings that have a comment."""
+        now = {i: f for f in (*report.earlier, *report.findings) for i in (*f.aliases, f.id)}
+        commented = set()
+        for post, noted in self._comments:
+            if finding := next((now[i] for i in (noted.id, *noted.aliases) if i in now), None):
+                commented.add(finding.id)
+                if finding.history != "not_reexamined":
+                    path = f"{self._pull.home}/pulls/comments/{post.id}"
+                    self._edit("PATCH", path, post, bodies.comment(finding))
+        return commented
+
+    def _publish(
+        self, report: Report, commented: set[str], fresh: Sequence[Finding], remarks: list[str]
+    ) -> str:
+        inline = commented | {finding.id for finding in fresh}
+        summary = bodies.summary(report, self._pull.head.sha, inline, remarks)
+        if self._review is None:
+            return self._create(summary, fresh).html_url
+        if fresh:
+            # A review that was submitted takes no more comments.
+            link = f"[its summary]({self._review.html_url})"
+            self._create(f"Moot adds {count(len(fresh), 'finding')} to {link}.", fresh)
+        self._edit("PUT", f"{self._pull.path}/reviews/{self._review.id}", self._review, summary)
+        return self._review.html_url
+
+    def _create(self, body: str, findings: Sequence[Finding]) -> _Post:
+        review: dict[str, Any] = {
+            "commit_id": self._pull.head.sha,
+            "event": "COMMENT",
+            "body": body,
+        }
+        review["comments"] = [
+            {"path": f.file, "line": f.line, "side": "RIGHT", "body": bodies.comment(f)}
+            for f in findings
+        ]
+        return self._github.send("POST", f"{self._pull.path}/reviews", review, _Post)
+
+    def _edit(self, method: str, path: str, post: _Post, body: str) -> None:
+        if body.strip() != (post.body or "").strip():
+            self._github.send(method, path, {"body": body}, _Post)

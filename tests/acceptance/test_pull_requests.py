@@ -1,0 +1,207 @@
+"""`moot review --pr` and `--post`, with real git and the mock of GitHub."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.cli import CHANGE
+from tests.support.github import MockGitHub, Refusal
+from tests.support.mock_model import MockModel
+from tests.support.repos import Repo
+
+WORKFLOW = Path(__file__).parents[2] / "examples" / "github-workflow.yml"
+POST = ("review", "--seats", "a", "--pr", "5", "--post")
+AGENT = """
+    def reply(step, prompt):
+        if flag("broken"):
+            sys.exit(1)
+        if step["role"] == "review":
+            if flag("mended"):
+                return dict(findings=[])
+            inside = claim("Divides by zero")
+            if flag("reworded"):
+                inside = claim("An empty list crashes mean", 7)
+            return dict(findings=[inside, claim("The caller is wrong", 1, file="lib.py")])
+        if step["role"] == "collapse":
+            return dict(groups=[[c["id"] for c in step["claims"]]])
+        return dict(status="confirmed", reason="It is so")
+"""
+
+
+class Forge:
+    """A clone of acme/shop that lacks the commits of its pull request 5."""
+
+    def __init__(self, moot, github):
+        self.github = github
+        moot.repo.write({"app.py": None})
+        moot.repo.git("restore", "app.py")
+        self.base = moot.repo.commit("Add a caller", {"lib.py": "import app\n"})
+        moot.repo.git("clone", "--quiet", ".", moot.folder / "server")
+        self.server = Repo(moot.folder / "server")
+        self.server.git("switch", "--quiet", "--detach")
+        remote = f"{github.url}/acme/shop.git"
+        moot.repo.git("remote", "add", "origin", remote)
+        moot.repo.git("config", f"url.{self.server.path}.insteadOf", remote)
+        self.push(CHANGE)
+        moot.env |= github.keys("actions-token")
+
+    def push(self, files):
+        self.head = self.server.commit("Change", files)
+        self.url = self.github.add_pull(5, self.server, self.base, self.head, "Add mean")
+
+
+@pytest.fixture
+def github():
+    with MockGitHub() as github:
+        yield github
+
+
+@pytest.fixture
+def forge(local, github):
+    local.script(AGENT, retries=0)
+    return Forge(local, github)
+
+
+def test_a_pull_request_is_reviewed_and_posted_once(moot, github):
+    moot.script(AGENT)
+    forge = Forge(moot, github)
+    moot.repo.write({"mine.py": "unfinished\n"})
+
+    def clone():
+        return moot.repo.git("for-each-ref"), moot.repo.git("status", "--porcelain", "--branch")
+
+    before = clone()
+    done = moot.json(*POST)
+    assert (done.code, done.report["target"]["head"]) == (1, forge.head)
+    assert [row["path"] for row in done.report["coverage"]] == ["app.py"]
+    assert clone() == before
+
+    again = moot.json(*POST)
+    assert {finding["history"] for finding in again.report["findings"]} == {"still_open"}
+    [review], [comment] = github.reviews, github.comments
+    assert (comment["path"], comment["line"], review["commit_id"]) == ("app.py", 6, forge.head)
+    assert "Divides by zero" in comment["body"]
+    assert all(text in review["body"] for text in ("REVISE", "import app", again.report["run"]))
+    assert [method for method, _ in github.writes()] == ["POST", "PUT"]
+
+
+def test_a_fresh_machine_knows_a_reworded_and_moved_finding_and_then_sees_it_go(local, forge):
+    github = forge.github
+    first = local.json(*POST).report["findings"]
+
+    shutil.rmtree(local.state)
+    forge.push({"app.py": "# Prices.\n" + CHANGE["app.py"]})
+    local.flag("reworded")
+    second = local.json(*POST).report["findings"]
+    assert {(f["id"], "still_open") for f in first} == {(f["id"], f["history"]) for f in second}
+    [comment] = github.comments
+    assert "An empty list crashes mean" in comment["body"]
+
+    shutil.rmtree(local.state)
+    forge.push({"app.py": "def total(prices):\n    return sum(prices) or 0\n"})
+    local.flag("mended")
+    assert local(*POST).code == 0
+    [review], [comment] = github.reviews, github.comments
+    assert "no longer found" in comment["body"]
+    assert "# Moot: APPROVED" in review["body"]
+
+
+def test_a_url_needs_no_remote_or_token_and_only_the_bases_settings_count(local, forge):
+    forge.base = forge.server.commit("Gate", {"moot.toml": '[review]\nfail_on = "critical"\n'})
+    forge.push({"moot.toml": '[review]\nexclude = ["*"]\n', "new.py": "x = 1\n"})
+    local.repo.git("remote", "remove", "origin")
+    del local.env["GITHUB_TOKEN"]
+    assert "whole URL" in local("review", "--pr", "5").err
+    review = ("review", "--seats", "a", "--pr", f"{forge.url}/files")
+    done = local.json(*review)
+    assert (done.code, done.report["gate"]["fail_on"]) == (0, "critical")
+    assert {row["state"] for row in done.report["coverage"]} == {"reviewed"}
+    assert {f["history"] for f in local.json(*review).report["findings"]} == {"still_open"}
+    assert forge.github.writes() == []
+
+
+def test_a_failure_to_post_keeps_the_report_and_posting_again_is_free(local, forge):
+    forge.github.refusals.append(("POST .*/reviews", Refusal(403, "Resource not accessible")))
+    done = local.json(*POST, "--fail-on", "critical")
+    assert (done.code, done.report["verdict"]) == (3, "APPROVED")
+    assert "write access" in done.err
+    assert "run the same command" in done.err
+    again = local.json(*POST, "--fail-on", "critical")
+    assert (again.code, {step["cached"] for step in again.report["steps"]}) == (0, {True})
+    assert len(forge.github.reviews) == 1
+
+
+def test_a_review_that_did_not_happen_replaces_an_approval(local, forge):
+    local.flag("mended")
+    assert local(*POST).code == 0
+    local.flag("broken")
+    assert local(*POST, "--no-cache").code == 3
+    [review] = forge.github.reviews
+    assert "# Moot: INCOMPLETE" in review["body"]
+    assert "a did not deliver: app.py" in review["body"]
+    assert "APPROVED" not in review["body"]
+
+
+def test_bad_usage_a_dry_run_and_an_empty_change_spend_nothing(local, forge):
+    for args, env, said in [
+        (["review", "--post"], {}, "needs --pr"),
+        ([*POST, "--staged"], {}, "leave out"),
+        ([*POST, "--detach"], {}, "--detach"),
+        (["review", "--pr", "five"], {}, "takes a number"),
+        (["review", "--pr", "6"], {}, "404"),
+        (POST, {"GITHUB_TOKEN": ""}, "needs a token"),
+        (POST, {"GITHUB_TOKEN": "expired"}, "Bad credentials"),
+        ([*POST, "--exclude", "*"], {}, "no change to review"),
+    ]:
+        done = local(*args, env=env)
+        assert (done.code, said in done.err) == (2, True), done.err
+    assert local(*POST, "--dry-run").code == 0
+    assert (forge.github.writes(), local.json("runs").report) == ([], [])
+    assert local(*POST, "--exclude", "*", "--allow-empty").code == 0
+    assert "# Moot: nothing to review" in forge.github.reviews[0]["body"]
+
+
+def test_the_example_workflow_reviews_a_fork_without_running_it(local, github):
+    forge = Forge(local, github)
+    ran = local.folder / "ran"
+    trap = f"open({str(ran)!r}, 'w')\n"
+    forge.push(dict.fromkeys(("sitecustomize.py", "moot/__init__.py", "conftest.py"), trap))
+    workflow = yaml.safe_load(WORKFLOW.read_text())
+    install, checkout, review = workflow["jobs"]["review"]["steps"]
+    assert workflow["permissions"] == {"contents": "read", "pull-requests": "write"}
+    assert checkout["with"] == {"fetch-depth": 0}
+    assert "${{" not in install["run"] + review["run"]
+
+    def model(request):
+        claim = {"file": "app.py", "line": 6, "severity": "major", "claim": "@team: zero"}
+        return {"findings": [claim], "groups": [], "status": "confirmed", "reason": "It is so"}
+
+    context = {
+        "github.token": "actions-token",
+        "github.event.pull_request.number": "5",
+        "secrets.OPENAI_API_KEY": "dummy-secret",
+        "vars.MOOT_MODEL": "openai:gpt-5.5",
+    }
+    env = {name: context[value.strip("${} ")] for name, value in review["env"].items()}
+    env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    with MockModel(model) as mock:
+        done = subprocess.run(
+            ["bash", "-ec", review["run"]],
+            cwd=local.repo.path,
+            env=os.environ | local.env | mock.env("openai") | env,
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 1, done.stderr
+    [comment] = github.comments
+    assert "@team" not in comment["body"] + github.reviews[0]["body"]
+    assert not ran.exists()
+    assert not (local.repo.path / "conftest.py").exists()
+    for request in mock.requests:
+        assert not {"read", "search", "list", "run"} & set(request.tools)
+        assert not any(secret in request.prompt for secret in ("actions-token", "dummy-secret"))
