@@ -109,6 +109,9 @@ class Client(Protocol):
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:
         """Dismiss one of a run's findings for its whole project. A reason of None undoes that."""
 
+    def mark_applied(self, name: str, digest: str) -> None:
+        """Record that a run's revision is now the user's content, so that its verdict counts."""
+
     def close(self) -> None: ...
 
 

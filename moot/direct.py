@@ -13,6 +13,7 @@ from moot_orchestrator.errors import Conflict, InputError, NotFound
 from moot_orchestrator.records import Budget, Event, Offer, Run, digest
 from moot_orchestrator.reporting import build_report
 from moot_orchestrator.results import Dismissal, Finding, Report, Result
+from moot_orchestrator.revisions import as_applied, revision_of
 
 REMEMBERED_RUNS = 10
 
@@ -96,6 +97,7 @@ class DirectClient:
         run = self.run(name)
         stored = self._store.result(run.id)
         result = Result.model_validate_json(stored) if stored else Result()
+        result = as_applied(result, self._store.get("applied", run.id))
         dismissals = self.dismissals(run.snapshot.project) if run.snapshot else []
         return build_report(run, result, self._store.steps(run.id), dismissals)
 
@@ -195,13 +197,24 @@ class DirectClient:
             self._store.put(table, finding.id, record.model_dump_json())
         else:
             raise InputError("Say why the finding is dismissed, with --reason.")
-        if run.state == "finished":
-            self._store.update(run.but(verdict=self.report(run.id).verdict))
+        self._rejudge(run)
         return finding
+
+    def mark_applied(self, name: str, digest: str) -> None:
+        run = self.run(name)
+        revision = revision_of(self.report(run.id))
+        if revision and revision.digest == digest:
+            self._store.put("applied", run.id, digest, expires=True)
+            self._rejudge(run)
 
     def close(self) -> None:
         self._runner.close()
         self._store.close()
+
+    def _rejudge(self, run: Run) -> None:
+        """Lists show the stored verdict, so it must follow the report's."""
+        if run.state == "finished":
+            self._store.update(run.but(verdict=self.report(run.id).verdict))
 
     def _checked(self, run: Run) -> Run:
         """Notice a run whose process died without a word."""

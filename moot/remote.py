@@ -137,6 +137,9 @@ class RemoteClient:
         wish = wire.Dismiss(finding=finding_id, reason=reason)
         return self._post(Finding, f"{_run(name)}/dismiss", wish)
 
+    def mark_applied(self, name: str, digest: str) -> None:
+        self._post(Run, f"{_run(name)}/applied", wire.Applied(digest=digest))
+
     def close(self) -> None:
         self._http.close()
 

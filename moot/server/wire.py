@@ -76,6 +76,10 @@ class Answer(Record):
     """The id of the question that is meant. If given, no other question gets this answer."""
 
 
+class Applied(Record):
+    digest: str
+
+
 class Dismiss(Record):
     model_config = ConfigDict(use_attribute_docstrings=True)
 

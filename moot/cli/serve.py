@@ -1,0 +1,110 @@
+"""`moot serve` and `moot token`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Annotated
+
+import typer
+
+from moot.cli.options import ConfigFile
+from moot.cli.output import display, say, write
+from moot.connect import JOBS, open_runner, open_vault
+from moot.reports.blocks import Table
+from moot.server.tokens import Tokens
+from moot_orchestrator.config import Config, SandboxName
+from moot_orchestrator.config_files import load_config
+from moot_orchestrator.settings import Settings
+
+PORT = 8700
+MAX_UPLOAD_MIB = 512
+LOCAL = "Without a cluster"
+
+token = typer.Typer(
+    no_args_is_help=True, help="Manage the server's tokens. Run it where the server runs."
+)
+Name = Annotated[str, typer.Argument(help="The user, in runs, budgets and dismissals.")]
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = PORT,
+    max_upload: Annotated[
+        int, typer.Option(min=1, metavar="MIB", help="The largest snapshot upload.")
+    ] = MAX_UPLOAD_MIB,
+    config: ConfigFile = None,
+    sandbox: Annotated[
+        SandboxName | None,
+        typer.Option(case_sensitive=False, help="By default, auto.", rich_help_panel=LOCAL),
+    ] = None,
+    jobs: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Steps at once.", rich_help_panel=LOCAL)
+    ] = JOBS,
+) -> None:
+    """Serve the dashboard and the HTTP API, over the cluster's runs or this machine's."""
+    from moot.server.app import Server, listen
+    from moot.server.site import Site
+
+    settings = Settings.load()
+    if config:
+        settings = settings.model_copy(update={"config": config})
+    with listen(host, port) as listener:
+        runner = open_runner(settings, load_config(settings, sandbox=sandbox), jobs)
+        site = Site(runner, open_vault(settings), max_upload << 20)
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
+        if runner.detached:
+            say("Serving the cluster's runs. `moot token create NAME` makes a token to sign in.")
+            write(f"{url}\n")
+        else:
+            say("Serving this machine's runs. This link signs you in, until the server stops:")
+            write(f"{url}/signin?token={site.tokens.lend(settings.user)}\n")
+        Server(site).run([listener])
+
+
+@token.command()
+def create(
+    name: Name,
+    admin: Annotated[bool, typer.Option("--admin", help="May control anyone's run.")] = False,
+) -> None:
+    """Make a token, and print it. It cannot be shown again."""
+    with _tokens() as tokens:
+        write(f"{tokens.create(name, admin)}\n")
+
+
+@token.command("list")
+def list_tokens() -> None:
+    """List who has a token."""
+    with _tokens() as tokens:
+        members = sorted(tokens.members().values(), key=lambda member: member.name.lower())
+    rows = [
+        [
+            member.name,
+            "admin" if member.admin else "member",
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(member.created)),
+        ]
+        for member in members
+    ]
+    if rows:
+        display([Table(["name", "role", "created"], rows)])
+    else:
+        say("There are no tokens yet. `moot token create NAME` makes one.")
+
+
+@token.command()
+def revoke(name: Name) -> None:
+    """End a token, with its browser sessions and open streams. Its runs go on."""
+    with _tokens() as tokens:
+        tokens.revoke(name)
+    say(f"The token of {name} is revoked.")
+
+
+@contextmanager
+def _tokens() -> Iterator[Tokens]:
+    """From the store itself, never through a server: a stolen token must not make others."""
+    settings = Settings.load()
+    if settings.url and not settings.redis_url:
+        say("These are this machine's tokens. A server on another machine keeps its own.")
+    runner = open_runner(settings, Config())
+    with closing(runner.store), closing(runner):
+        yield Tokens(runner.store)

@@ -1,0 +1,100 @@
+"""The application, and serving it."""
+
+import contextlib
+import socket
+from collections.abc import AsyncIterator
+
+import uvicorn
+from fastapi import FastAPI, Request, Response, Security
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from moot.server import api, gate, monitoring, pages, wire
+from moot.server.site import Site
+from moot_orchestrator import VERSION
+from moot_orchestrator.errors import ConfigError, InputError, MootError
+
+GRACE_SECONDS = 10
+EXPLANATIONS = {
+    404: "There is nothing at this address. For a client, check MOOT_URL.",
+    413: f"The request is too large: a run may have {api.MAX_SUBMISSION >> 20} MiB beside its "
+    f"snapshot, and anything else {api.MAX_BODY >> 20} MiB.",
+}
+
+
+def create_app(site: Site) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        await run_in_threadpool(site.close)
+
+    # No stock documentation pages: they load their scripts from a CDN.
+    app = FastAPI(
+        title="Moot",
+        version=VERSION,
+        openapi_url=f"{wire.PREFIX}/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+    )
+    app.state.site = site
+    # The gate does the checking. This tells the OpenAPI document of it.
+    app.include_router(api.router, dependencies=[Security(HTTPBearer(auto_error=False))])
+    for router in (monitoring.router, gate.router, pages.router):
+        app.include_router(router)
+    for kind in (MootError, RequestValidationError, HTTPException, ClientDisconnect):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(gate.Gate, site=site)
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    match error:
+        case MootError():
+            return gate.refusal(request, error)
+        case RequestValidationError():
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            return gate.refusal(request, InputError(f"{place[:200]!a}: {first['msg']}."))
+        case HTTPException(status_code=code):
+            return gate.refusal(request, MootError(EXPLANATIONS.get(code, error.detail)), code)
+    return gate.refusal(request, InputError("The request was cut short. Send it again."))
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. "
+            "Choose another with --host or --port."
+        ) from None
+    # Connections inherit it. Without it, each answer on a kept connection waits for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class Server(uvicorn.Server):
+    def __init__(self, site: Site) -> None:
+        # No access log: the sign-in link holds a token.
+        super().__init__(
+            uvicorn.Config(
+                create_app(site),
+                ws="none",
+                access_log=False,
+                log_level="warning",
+                server_header=False,
+                timeout_keep_alive=75,
+                timeout_graceful_shutdown=GRACE_SECONDS,
+            )
+        )
+        self._site = site
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Uvicorn waits for open responses, and a stream would not end by itself."""
+        self._site.feeds.closing = True
+        await super().shutdown(sockets)

@@ -1,0 +1,19 @@
+"""The frame around the dashboard's pages."""
+
+from fastapi.responses import HTMLResponse
+
+from moot.reports import html
+from moot.server.wire import Member
+
+SCRIPT = html.Asset("moot.server", "dashboard.js")
+POLICY = (
+    f"{html.POLICY}; script-src {SCRIPT.source}; connect-src 'self'; form-action 'self'; "
+    "frame-ancestors 'none'"
+)
+TEMPLATES = html.environment("moot.server")
+
+
+def page(template: str, member: Member | None, /, **values: object) -> HTMLResponse:
+    return HTMLResponse(
+        TEMPLATES.get_template(template).render(values, member=member, script=SCRIPT.text)
+    )
