@@ -37,16 +37,12 @@ class Facts:
         return "\n".join(line[1:] for line in lines if line[0] != " ")
 
     @cached_property
-    def _words(self) -> str:
-        return personas.words("\n".join([*self.paths, self.text]))
-
-    @cached_property
     def security(self) -> str:
-        return personas.signal("pentester", self._words)
+        return personas.signal("pentester", "\n".join([*self.paths, self.text]))
 
     @cached_property
     def state(self) -> str:
-        return personas.signal("state", self._words)
+        return personas.signal("state", "\n".join([*self.paths, self.text]))
 
     @property
     def effort(self) -> Effort:
