@@ -10,6 +10,7 @@ from moot_orchestrator.providers import PROVIDERS, split_model
 from moot_orchestrator.records import Effort, Record, Severity
 
 SandboxName = Literal["auto", "bwrap", "sandbox-exec", "docker", "none"]
+UNTRUSTED = "untrusted"
 Kind = Literal["api", "command", "analyser", "codex", "claude", "gemini", "opencode", "agy", "acp"]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -47,8 +48,12 @@ class AgentConfig(Section):
                 f"write the model {self.model!r} as PROVIDER:NAME, with one of "
                 f"{', '.join(PROVIDERS)}, or give the base URL of the server that has it"
             )
-        if self.base_url and urlsplit(self.base_url).scheme not in ("http", "https"):
-            raise ValueError("the base URL must start with http:// or https://")
+        if self.base_url:
+            url = urlsplit(self.base_url)
+            if url.scheme not in ("http", "https") or not url.hostname:
+                raise ValueError("the base URL must start with http:// or https://, and a host")
+            if url.password:
+                raise ValueError("the base URL must hold no password; name a key with key_env")
         if not all(mount.is_absolute() for mount in self.mounts):
             raise ValueError("mounts must be absolute paths")
         return self
@@ -69,6 +74,8 @@ class SeatConfig(Section):
     words: tuple[str, ...] = ()
     extra: bool = False
     """Sits only when it is named, or with --all."""
+    reserve: bool = False
+    """Sits only when it is named."""
 
     @model_validator(mode="after")
     def _one_persona(self) -> Self:
@@ -105,8 +112,12 @@ class ClusterConfig(Section):
     retention_days: float = Field(default=30, gt=0)
 
 
-class Config(Section):
+class ConfigFile(Section):
     default_seats: tuple[str, ...] = ()
+    plan_seats: tuple[str, ...] = ()
+    """In place of `default_seats`, for a plan."""
+    pool: tuple[str, ...] = ()
+    """The agents that take unfilled lenses and verify. Unset: all."""
     verifier: str | None = None
     agents: dict[str, AgentConfig] = Field(default_factory=dict)
     seats: dict[str, SeatConfig] = Field(default_factory=dict)
@@ -114,6 +125,16 @@ class Config(Section):
     review: ReviewConfig = Field(default_factory=ReviewConfig)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     cluster: ClusterConfig = Field(default_factory=ClusterConfig)
+
+
+class Config(ConfigFile):
+    notes: tuple[str, ...] = ()
+    """Warnings from reading it, for the report. No file can set them."""
+
+    def may_read(self, agent: str) -> bool:
+        """An agent that none of its seats trusts with the repository gets it in no other role."""
+        access = [seat.repo_access for seat in self.seats.values() if seat.agent == agent]
+        return any(access) or not access
 
 
 def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Reading the user's configuration, the repository's, and the keys."""
 
-import difflib
+import io
 import os
 import posixpath
 import tomllib
@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
-from dotenv import dotenv_values
-from pydantic import ValidationError
+from dotenv.parser import parse_stream
 
 from moot_orchestrator import personas
 from moot_orchestrator.changes.records import Tree
 from moot_orchestrator.config import (
+    UNTRUSTED,
     AgentConfig,
     ClusterConfig,
     Config,
+    ConfigFile,
     PresetConfig,
     ReviewConfig,
     SandboxConfig,
@@ -25,10 +26,13 @@ from moot_orchestrator.config import (
     Section,
     overlay,
 )
+from moot_orchestrator.config_checks import checked, read_secret
+from moot_orchestrator.config_checks import nearest as nearest
+from moot_orchestrator.config_checks import read_text as read_text
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.settings import Settings
 
-HOST_ONLY = ("agents", "sandbox", "cluster")
+HOST_ONLY = ("agents", "pool", "sandbox", "cluster")
 _SECTIONS: dict[str, type[Section]] = {
     "agents": AgentConfig,
     "seats": SeatConfig,
@@ -39,19 +43,8 @@ _SECTIONS: dict[str, type[Section]] = {
 }
 
 
-def nearest(word: str, known: Sequence[str]) -> str:
-    """The end of a message about an unknown name."""
-    close = difflib.get_close_matches(word.lower(), known, 1, 0.5)
-    return f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(known) or 'none'}."
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+def is_cc_debate(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
 
 
 def load_config(
@@ -64,9 +57,14 @@ def load_config(
     """The user's file, under the flags. Each `--model` becomes an agent of that name."""
     path = settings.config_path
     data: dict[str, Any] = {}
-    if settings.config or path.exists():
+    notes: list[str] = []
+    if is_cc_debate(path):
+        from moot_orchestrator import cc_debate
+
+        data, notes = cc_debate.convert(path, load_keys(settings))
+    elif settings.config or path.exists():
         data = _parse(read_text(path), str(path))
-        _inline_personas(data, str(path), lambda name: _persona_file(path.parent, name))
+    _inline_personas(data, str(path), lambda name: _persona_file(path.parent, name))
     if base_url and not models:
         raise ConfigError("--base-url needs --model, with that server's name for the model.")
     flags: dict[str, Any] = {"sandbox": {"backend": sandbox}} if sandbox else {}
@@ -75,73 +73,87 @@ def load_config(
         for model in models
         if base_url or model not in data.get("agents", {})
     }
-    return validate(overlay(data, flags), "The command line")
+    return validate(overlay(data, flags), "The command line").but(notes=tuple(notes))
 
 
 def with_repository(config: Config, base: Tree) -> tuple[Config, list[str]]:
     """Lay the base commit's moot.toml over a configuration. Also returns notes for the report."""
+    notes = list(config.notes)
     text = base.read("moot.toml")
     if text is None:
-        return config, []
+        return config, notes
     where = "The base commit's moot.toml"
     data = _parse(text.removeprefix("\ufeff"), where, ignore=HOST_ONLY)
-    notes = [
+    notes += [
         f"[{name}] in the repository's moot.toml is ignored: only your own configuration may "
         "define commands, endpoints, keys, mounts or sandbox policy."
-        for name in HOST_ONLY
-        if data.pop(name, None) is not None
+        for name in _confine(data, config)
     ]
     _inline_personas(data, where, lambda name: base.read(posixpath.normpath(name)))
-    return validate(overlay(config.model_dump(), data), where), notes
+    return validate(overlay(config.model_dump(exclude={"notes"}), data), where), notes
+
+
+def _confine(data: dict[str, Any], config: Config) -> list[str]:
+    """Take out of a repository's file what it may not set, and name that."""
+    ignored = [name for name in HOST_ONLY if data.pop(name, None) is not None]
+    presets, seats = data.get("presets", {}), data.get("seats", {})
+    for name in [name for name in presets if name.lower() == UNTRUSTED]:
+        del presets[name]
+        ignored.append(f"presets.{name}")
+    for name, seat in list(seats.items()):
+        if name in config.seats and not config.seats[name].repo_access:
+            del seats[name]
+            ignored.append(f"seats.{name}")
+        elif not config.may_read(seat.get("agent", "")):
+            seat["repo_access"] = False
+    return ignored
 
 
 def load_keys(settings: Settings) -> dict[str, str]:
     """The environment, over keys.env beside the user's configuration."""
     keys: dict[str, str] = {}
+    if is_cc_debate(settings.config_path):
+        from moot_orchestrator import cc_debate
+
+        keys = cc_debate.read_keys(settings.config_path)
     for folder in (platformdirs.user_config_path("moot"), settings.config_path.parent):
-        path = folder / "keys.env"
-        if not path.is_file():
-            continue
-        if path.stat().st_mode & 0o077:
-            raise ConfigError(f"Others can read {path}. Run: chmod 600 {path}")
-        try:
-            values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
-        except (OSError, UnicodeDecodeError) as error:
-            raise ConfigError(f"Cannot read {path} as UTF-8 text: {error}") from None
-        keys |= {name: value for name, value in values.items() if value}
+        keys |= read_keys_file(folder / "keys.env")
     return keys | {name: value for name, value in os.environ.items() if value}
 
 
+def read_keys_file(path: Path) -> dict[str, str]:
+    keys = {}
+    text = read_secret(path) if path.is_file() else ""
+    for entry in parse_stream(io.StringIO(text)):
+        if entry.error or (entry.key and entry.value is None):
+            # The line is not quoted, as it may hold a key.
+            said = entry.original.string
+            line = entry.original.line + said[: -len(said.lstrip())].count("\n")
+            raise ConfigError(f"{path}, line {line}: write NAME=value, or start a comment with #.")
+        if entry.key and entry.value:
+            keys[entry.key] = entry.value
+    return {name.upper(): value for name, value in keys.items()} | keys
+
+
 def validate(data: dict[str, Any], where: str) -> Config:
-    try:
-        return Config.model_validate(data)
-    except ValidationError as error:
-        # An unknown key first: a misspelt one also shows up as a missing one.
-        problem = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
-    place = [str(part) for part in problem["loc"]]
-    if problem["type"] == "extra_forbidden":
-        if place[-1].lower().endswith(("key", "token")):
-            advice = "Keys never go here: use the environment or keys.env, and key_env to name one."
-        else:
-            section = _SECTIONS[place[0]] if len(place) > 1 else Config
-            advice = nearest(place[-1], list(section.model_fields))
-        raise ConfigError(f"{where}: unknown key {'.'.join(place)!r}. {advice}")
-    message = problem["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
-    raise ConfigError(f"{where}: {'.'.join(place)}: {message}.")
+    return Config(**dict(checked(ConfigFile, data, where, _SECTIONS)))
 
 
 def _parse(text: str, where: str, ignore: Sequence[str] = ()) -> dict[str, Any]:
     try:
         data = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise ConfigError(f"{where} is not valid TOML: {error}.") from None
     validate({key: value for key, value in data.items() if key not in ignore}, where)
     return data
 
 
 def _persona_file(folder: Path, name: str) -> str | None:
-    path = folder / Path(name).expanduser()
-    return read_text(path) if path.is_file() else None
+    try:
+        path = folder / Path(name).expanduser()
+        return read_text(path) if path.is_file() else None
+    except (OSError, RuntimeError):  # Too long for a path, or no such user's home.
+        return None
 
 
 def _inline_personas(data: dict[str, Any], where: str, read: Callable[[str], str | None]) -> None:
@@ -153,8 +165,8 @@ def _inline_personas(data: dict[str, Any], where: str, read: Callable[[str], str
         text = read(persona)
         if text is None or not text.strip():
             raise ConfigError(
-                f"{where}: seats.{name}.persona: {persona!r} is neither a built-in persona nor a "
-                f"file with text in it. {nearest(persona, personas.NAMES)}"
+                f"{where}: seats.{name}.persona: {persona[:200]!r} is neither a built-in persona "
+                f"nor a file with text in it. {nearest(Path(persona).stem, personas.NAMES)}"
             )
         del seat["persona"]
         seat["prompt"] = "\n".join(text.removeprefix("\ufeff").splitlines()).strip()

@@ -1,0 +1,110 @@
+"""`moot init`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from moot.cli.output import say
+from moot_orchestrator.config_files import is_cc_debate, load_config, load_keys, validate
+from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.providers import KEY_NAMES
+from moot_orchestrator.settings import Settings
+
+
+def init(
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Take all that works; ask nothing.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="FILE", help="Convert cc-debate's debate-acpx.json."),
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write this in place of your own file.")
+    ] = None,
+) -> None:
+    """Find this machine's agents and keys, and write a configuration."""
+    settings = Settings.load()
+    settings = settings.model_copy(update={"config": config or settings.config})
+    path = settings.config_path
+    if is_cc_debate(path):
+        raise ConfigError(
+            f"Moot writes TOML, so not {path}. Name the file to write with --config, and "
+            "cc-debate's with --from."
+        )
+    if path.exists() and not force:
+        raise ConfigError(f"{path} exists. Edit it, or replace it with --force.")
+    if source:
+        _convert(settings, source)
+    else:
+        _start(
+            settings,
+            asking=not yes and bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty(),
+        )
+    flag = f" --config {shlex.quote(str(path))}" if config else ""
+    say(f"Wrote {path}\nNext: moot doctor{flag}")
+
+
+def _convert(settings: Settings, source: Path) -> None:
+    from moot import starter
+    from moot_orchestrator import cc_debate
+
+    if not is_cc_debate(source):
+        raise ConfigError("--from takes cc-debate's JSON file, usually ~/.claude/debate-acpx.json.")
+    theirs = settings.model_copy(update={"config": source})
+    load_config(theirs)  # A missing persona file must stop it before anything is written.
+    data, notes = cc_debate.convert(theirs.config_path, load_keys(theirs) | load_keys(settings))
+    starter.save(settings.config_path, starter.converted(data, notes))
+    for note in notes:
+        say(f"Note: {note}")
+    keys_file = settings.config_path.with_name("keys.env")
+    if copied := starter.copy_keys(theirs.config_path, keys_file):
+        say(f"Copied {', '.join(copied)} to {keys_file}")
+
+
+def _start(settings: Settings, asking: bool) -> None:
+    from moot import starter
+
+    found = starter.find(load_keys(settings))
+    chosen = []
+    for each in found:
+        if each.problem:
+            say(f"Found {each.name}, which cannot run yet: {each.problem}")
+        elif not asking:
+            say(f"Using {each.about}")
+            chosen.append(each)
+        elif _ask(f"Use {each.about}? [Y/n]", "y", "yes", "n", "no")[:1] != "n":
+            chosen.append(each)
+    left = [each for each in found if each not in chosen]
+    while asking and (url := _ask("URL of an OpenAI-compatible server to add (Enter for none):")):
+        agent = {"base_url": url, "model": _ask("Its name for the model:")}
+        try:
+            local = validate({"agents": {"local": agent}}, "Not added").agents["local"]
+        except ConfigError as error:
+            say(str(error))
+        else:
+            chosen.append(starter.Found("local", local, "If it needs a key, add key_env."))
+            break
+    starter.save(settings.config_path, starter.fresh(chosen, left))
+    if not chosen:
+        say(
+            f"No agent is configured yet. Set one of {', '.join(KEY_NAMES)}, or sign in to codex, "
+            "claude or gemini; then run `moot init --force`. `moot demo` needs neither."
+        )
+
+
+def _ask(question: str, *answers: str) -> str:
+    """Enter gives the empty answer."""
+    while True:
+        print(question, end=" ", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+        if not line:
+            raise ConfigError("The input ended, so nothing was written. --yes asks nothing.")
+        if not answers:
+            return line.strip()
+        if (answer := line.strip().lower()) in ("", *answers):
+            return answer

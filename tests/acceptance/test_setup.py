@@ -1,0 +1,149 @@
+"""`moot init` and `moot doctor`."""
+
+import json
+import os
+import pty
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from moot import health
+from moot_orchestrator.config import SandboxConfig
+from moot_orchestrator.config_files import load_config, validate
+from moot_orchestrator.model_names import SUGGESTED
+from moot_orchestrator.providers import PROVIDERS
+from moot_orchestrator.settings import Settings
+from moot_sandbox.host import NoSandbox
+from tests.support.debate import write_debate
+from tests.support.mock_model import MockModel, Reply
+from tests.support.programs import install
+
+CLEAN = 'def reply(step, prompt): return {"findings": []}'
+
+
+def agents_in(path):
+    return tomllib.loads(path.read_text()).get("agents", {})
+
+
+def test_each_provider_has_a_suggested_model_that_pydantic_ai_knows():
+    from pydantic_ai.models import known_model_names
+
+    assert SUGGESTED.keys() == PROVIDERS.keys()
+    direct = {name.removeprefix("openrouter:").replace("/", ":") for name in SUGGESTED.values()}
+    assert direct <= set(known_model_names())
+
+
+def test_init_with_no_terminal_writes_a_configuration_that_reviews_and_holds_no_key(local):
+    del local.env["MOOT_CONFIG"]
+    with MockModel() as mock:
+        local.keys = mock.env("openai", "anthropic")
+        assert local.start("init").wait(200) == 0  # Its standard input stays open, and silent.
+        assert local.json("review").report["verdict"] == "APPROVED"
+    assert {request.key for request in mock.requests} == {"dummy-openai-key", "dummy-anthropic-key"}
+    assert "dummy" not in Settings().config_path.read_text()
+
+
+def test_init_replaces_a_file_only_with_force_and_its_examples_are_valid(local):
+    local.config.write_text("# Mine")
+    done = local("init", "--yes")
+    assert (done.code, local.config.read_text()) == (2, "# Mine")
+    assert "--force" in done.err
+    assert "No agent is configured yet" in local("init", "--yes", "--force").err
+    examples = re.sub(r"(?m)^# (?=\[|\w+ = )", "", local.config.read_text())
+    assert validate(tomllib.loads(examples), "The examples").presets
+
+
+def test_init_asks_at_a_terminal_and_finds_a_login(local):
+    install("codex")
+    login = Path.home() / ".codex" / "auth.json"
+    login.parent.mkdir()
+    login.write_text(json.dumps({"tokens": {"refresh_token": "dummy"}}))
+    keyboard, terminal = pty.openpty()
+    env = {"DEEPSEEK_API_KEY": "dummy"}
+    process = local.start("init", "--force", stdin=terminal, stderr=terminal, env=env)
+    os.write(keyboard, b"what\nNo\n\nlocalhost\nm\nhttp://localhost:1/v1\nqwen3\n")
+    code = local.wait(process).code
+    os.close(keyboard)
+    os.close(terminal)
+    assert code == 0
+    assert agents_in(local.config) == {
+        "codex": {"kind": "codex", "auth": "login"},
+        "local": {"model": "qwen3", "base_url": "http://localhost:1/v1"},
+    }
+    assert "# [agents.deepseek]" in local.config.read_text()
+
+
+def test_a_converted_configuration_seats_the_same_panel_with_the_same_keys(local):
+    install("codex")
+    theirs = write_debate(keys={"openai": "dummy-secret"})
+    done = local("init", "--force", "--from", theirs)
+    assert (done.code, "fable falls back" in done.err) == (0, True)
+    assert "dummy-secret" not in done.err + local.config.read_text()
+    before, after = (load_config(Settings(config=path)) for path in (theirs, local.config))
+    assert after == before.but(notes=())
+
+    direct = local.json("review", "--dry-run", "--all", "--config", theirs)
+    assert direct.report["seats"] == local.json("review", "--dry-run", "--all").report["seats"]
+    assert direct.seat("executor")["state"] == "planned"
+    assert any("fable falls back" in note for note in direct.report["notes"])
+
+
+def test_the_repositorys_file_counts_as_it_is_in_the_base(local):
+    local.script('def reply(step, prompt): return {"findings": [claim("Slow", severity="minor")]}')
+    local.repo.commit("Be strict", {"moot.toml": '[review]\nfail_on = "minor"'})
+    local.repo.write({"moot.toml": '[review]\nexclude = ["*"]', "app.py": "\n" * 9})
+    done = local.json("review", "--seats", "a")
+    assert done.code == 1
+    assert "The change edits moot.toml; the base's version was used." in done.report["notes"]
+    assert local("review", "--seats", "a", "--fail-on", "major").code == 0
+
+
+def test_doctor_pings_through_a_real_run(moot):
+    moot.script(CLEAN)
+    done = moot("doctor", "--ping")
+    assert done.code == 0, done.out
+    assert "ping mine: answered" in done.out
+    assert ("sandbox bwrap" if moot.cluster else "bwrap passes all") in done.out
+
+
+def test_doctor_names_every_fault_with_its_remedy_and_calls_no_model_unasked(local):
+    local.configure("""
+        agents.gpt = { model = "openai:gpt-5.5" }
+        agents.opus = { model = "anthropic:opus" }
+        seats.a = { agent = "gtp" }
+        presets.p = { seats = ["skeptik"] }
+    """)
+    with MockModel(lambda request: Reply(status=401)) as mock:
+        local.keys = mock.env("openai")
+        done = local("doctor", "--sandbox", "none")
+        assert (done.code, mock.requests) == (2, [])
+        for remedy in ("set ANTHROPIC_API_KEY", "mean 'gpt'", "mean 'skeptic'", "warn  sandbox"):
+            assert remedy in done.out
+        pinged = local("doctor", "--ping", "--sandbox", "none", "--model", "openai:gpt-5.5")
+    assert (pinged.code, len(mock.requests)) == (2, 1)
+    assert "check OPENAI_API_KEY" in pinged.out
+
+
+@pytest.mark.parametrize(
+    ("env", "remedy"),
+    [
+        ({"PATH": "/nowhere"}, "Install git"),
+        ({"MOOT_CONFIG": "absent.toml"}, "Cannot read"),
+        ({"MOOT_REDIS_URL": "unix://{folder}/absent"}, "MOOT_REDIS_URL"),
+        ({}, "moot init"),
+    ],
+)
+def test_doctor_fails_when_a_review_could_not_start(local, env, remedy):
+    env = {name: value.format(folder=local.folder) for name, value in env.items()}
+    done = local("doctor", "--sandbox", "none", env=env)
+    assert done.code == 2
+    assert remedy in " ".join(done.out.split())
+
+
+def test_doctor_fails_a_backend_that_does_not_isolate(monkeypatch):
+    monkeypatch.setattr(health, "select", lambda name, **limits: NoSandbox())
+    sign = health._sandbox(SandboxConfig())
+    assert sign.state == "fail"
+    assert "host files hidden" in sign.detail
