@@ -1,1 +1,63 @@
-"""Moot: a panel of AI agents reviews a change, a plan or a decision."""
+"""Moot: a panel of AI agents reviews a change, a plan or a decision.
+
+What is exported here is the whole public API. Each name is imported on first use.
+"""
+
+# Type checkers treat this as true, and importing `typing` would slow `moot --version`.
+TYPE_CHECKING = False
+
+if TYPE_CHECKING:
+    from moot.api import Run, attach, start
+    from moot_orchestrator.engine.api import Asked, StepFailed, ask, draft, gather, pause, snapshot
+    from moot_orchestrator.engine.registry import Request
+    from moot_orchestrator.errors import MootError
+    from moot_orchestrator.flows.ledger import seat_row
+    from moot_orchestrator.prompts import fence
+    from moot_orchestrator.records import Seat, Step
+    from moot_orchestrator.results import Report, Result, SeatRow, Target
+else:
+    _HOMES = {
+        "moot.api": "Run attach start",
+        "moot_orchestrator.engine.api": "Asked StepFailed ask draft gather pause snapshot",
+        "moot_orchestrator.engine.registry": "Request",
+        "moot_orchestrator.errors": "MootError",
+        "moot_orchestrator.flows.ledger": "seat_row",
+        "moot_orchestrator.prompts": "fence",
+        "moot_orchestrator.records": "Seat Step",
+        "moot_orchestrator.results": "Report Result SeatRow Target",
+    }
+
+    def __getattr__(name):
+        import importlib
+
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return getattr(importlib.import_module(module), name)
+        raise AttributeError(f"module 'moot' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
+
+
+__all__ = [
+    "Asked",
+    "MootError",
+    "Report",
+    "Request",
+    "Result",
+    "Run",
+    "Seat",
+    "SeatRow",
+    "Step",
+    "StepFailed",
+    "Target",
+    "ask",
+    "attach",
+    "draft",
+    "fence",
+    "gather",
+    "pause",
+    "seat_row",
+    "snapshot",
+    "start",
+]

@@ -8,7 +8,7 @@ from moot_orchestrator.seating import Bench
 
 
 def available(session: Session, bench: Bench) -> list[Seat]:
-    """The seats that the user named, in order; else the configured ones; else one for each agent."""
+    """The seats that the user named, in order; else the configured ones; else one an agent."""
     choice = session.setup.choice
     named = bench.chosen()
     if choice.seats or (choice.preset and not bench.untrusted):
@@ -32,7 +32,7 @@ def require(session: Session, bench: Bench, seats: list[Seat]) -> list[Seat]:
     for seat in seats:
         if seat.agent.kind == "analyser":
             raise ConfigError(f"Seat {seat.name} is an analyser, which cannot argue. Name another.")
-    if not session.setup.dry_run:
+    if seats and not session.setup.dry_run:
         bench.require(seats, seats)
     return seats
 

@@ -44,7 +44,7 @@ def flow_submission(
 
 
 def headline(text: str) -> str:
-    first = text.strip().partition("\n")[0]
+    first = text.strip().partition("\n")[0].lstrip("# ")
     return first if len(first) <= 80 else f"{first[:79]}…"
 
 

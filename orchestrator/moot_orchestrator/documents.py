@@ -29,15 +29,15 @@ def read_document(source: str | Path) -> Document:
     return parse_document(read_text(source), name)
 
 
-def read_text(source: str | Path) -> str:
+def read_text(source: str | Path, limit: int = MAX_BYTES) -> str:
     """UTF-8 text that is not blank, with LF line ends and no byte-order mark."""
     where = "Standard input" if str(source) == "-" else str(source)
     try:
-        data = _read(source)
+        data = _read(source, limit + 1)
     except OSError as error:
         raise InputError(f"Cannot read {where}: {error.strerror}. Name a text file.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{where} is over {MAX_BYTES:,} bytes. Shorten it, or split it.")
+    if len(data) > limit:
+        raise InputError(f"{where} is over {limit:,} bytes. Shorten it, or split it.")
     try:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:
@@ -45,7 +45,7 @@ def read_text(source: str | Path) -> str:
     if "\0" in text:
         raise InputError(f"{where} is binary, or is not UTF-8. Save it as UTF-8 text.")
     if not text.strip():
-        raise InputError(f"{where} is empty. Write what the agents are to read into it.")
+        raise InputError(f"{where} is empty. Check that it is the right one, and was saved.")
     return text
 
 
@@ -67,12 +67,12 @@ def parse_document(text: str, name: str) -> Document:
     return Document(title=name, text=text, body=text.strip("\n"))
 
 
-def _read(source: str | Path) -> bytes:
+def _read(source: str | Path, size: int) -> bytes:
     if str(source) != "-":
         with Path(source).open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return file.read(size)
     if sys.stdin is None:
         return b""
     if sys.stdin.isatty():
         print("Reading from the terminal; end with Ctrl-D.", file=sys.stderr, flush=True)
-    return sys.stdin.buffer.read(MAX_BYTES + 1)
+    return sys.stdin.buffer.read(size)

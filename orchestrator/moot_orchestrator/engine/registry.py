@@ -52,7 +52,9 @@ class Flow:
             try:
                 hints = typing.get_type_hints(function)
             except NameError as error:
-                raise ConfigError(f"An annotation of the flow {name} is unknown: {error}.") from None
+                raise ConfigError(
+                    f"An annotation of the flow {name} is unknown: {error}."
+                ) from None
             request = hints.get(parameters[0], Request) if len(parameters) == 1 else None
             if isinstance(request, type) and issubclass(request, BaseModel):
                 return cls(function, request)
@@ -86,7 +88,7 @@ def load(name: str) -> Flow:
     if name not in _registered:
         raise ConfigError(
             f"The flow {name} is not installed, and is not loaded here. Go on where it started: "
-            "with `moot resume` or `moot answer` if it is a file, else with `moot.attach(RUN, FLOW)`."
+            "with `moot resume` or `moot answer` for a file, else `moot.attach(RUN, FUNCTION)`."
         )
     return _registered[name]
 

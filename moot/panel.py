@@ -1,0 +1,29 @@
+"""From a topic and some flags to a panel that can be submitted."""
+
+from moot.casting import available, for_debate
+from moot.client import Submission
+from moot.flows import headline
+from moot.session import Session
+from moot_orchestrator.documents import MAX_BYTES
+from moot_orchestrator.errors import InputError
+from moot_orchestrator.flows.panel_room import PanelRequest, Rules
+from moot_orchestrator.records import Snapshot, digest
+
+
+def panel_submission(
+    session: Session, snapshot: Snapshot | None, topic: str, rules: Rules
+) -> Submission:
+    topic = topic.strip()
+    if not topic or len(topic) > MAX_BYTES:
+        raise InputError(f"Give the panel a topic, of at most {MAX_BYTES:,} characters.")
+    seats = available(session, session.bench(snapshot))
+    request = PanelRequest(
+        topic=topic,
+        digest=digest(topic),
+        seats=tuple(map(for_debate, seats)),
+        notes=tuple(session.notes),
+        **dict(rules),
+    )
+    return Submission(
+        flow="panel", title=headline(topic), input=request.model_dump_json(), snapshot=snapshot
+    )

@@ -1,0 +1,60 @@
+"""Several runs side by side. A saved report's `outcome` can hold anything."""
+
+from collections.abc import Iterator, Sequence
+
+from moot.reports.blocks import Block, Bullets, Heading, Line, Paragraph, Span, Table
+from moot_orchestrator.results import Report
+
+JUDGMENT = {
+    "decision_recommendation": "recommendation",
+    "stronger_argument": "stronger argument",
+    "advocate_score": "advocate's score",
+    "skeptic_score": "skeptic's score",
+    "rounds": "rounds",
+}
+
+
+def summary(report: Report) -> dict[str, object]:
+    judged = (*JUDGMENT, "rationale", "key_uncalled_risks") if report.flow == "decide" else ()
+    return {
+        **report.model_dump(include={"run", "flow", "title", "state", "verdict"}),
+        "digest": report.target.digest,
+        "models": list(
+            dict.fromkeys(s.model or s.agent for s in report.seats if s.state != "skipped")
+        ),
+        **{name: report.outcome.get(name) for name in judged},
+    }
+
+
+def view(reports: Sequence[Report]) -> Iterator[Block]:
+    runs = [summary(report) for report in reports]
+    labels = {
+        "title": "title",
+        "flow": "flow",
+        "verdict": "verdict",
+        **JUDGMENT,
+        "models": "models",
+    }
+    rows: list[list[Line]] = []
+    for name, label in labels.items():
+        cells = [_text(run.get(name)) for run in runs]
+        if any(cells):
+            differs = len(set(cells)) > 1
+            rows.append(
+                [label, *(Span(cell or "-", "strong" if differs else "") for cell in cells)]
+            )
+    yield Table(["run", *(report.run for report in reports)], rows)
+    if len({run["digest"] for run in runs}) > 1:
+        yield Paragraph(Span("These runs were not all given the same content.", "dim"))
+    for run in runs:
+        if run.get("rationale"):
+            yield Heading(f"{run['run']}: {_text(run['decision_recommendation'])}", 3)
+            yield Paragraph(_text(run["rationale"]))
+            if isinstance(risks := run["key_uncalled_risks"], list) and risks:
+                yield Bullets([f"Risk that neither raised: {risk}" for risk in risks])
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return f"{value:g}" if isinstance(value, float) else "" if value is None else str(value)

@@ -1,0 +1,32 @@
+"""The view of a decision: the debate as it was held, then the judgment."""
+
+import itertools
+from collections.abc import Iterator
+
+from moot.reports.blocks import Block, Bullets, Fields, Heading, Paragraph, Span, Style
+from moot_orchestrator.results import Report
+
+STYLES: dict[str, Style] = {"PROCEED": "good", "WAIT": "warn", "MODIFY": "warn", "REJECT": "bad"}
+
+
+def body(report: Report) -> Iterator[Block]:
+    outcome = report.outcome
+    for number, said in itertools.groupby(outcome.get("transcript", ()), lambda s: s["round"]):
+        yield Heading(f"Round {number} of {outcome['rounds']}")
+        for speech in said:
+            yield Heading(speech["role"].capitalize(), 3)
+            yield Paragraph(speech["argument"])
+    if not (recommendation := outcome.get("decision_recommendation")):
+        return
+    yield Heading("Judgment")
+    scores = f"advocate {outcome['advocate_score']:g}, skeptic {outcome['skeptic_score']:g}, of 10"
+    yield Fields(
+        [
+            ("recommendation", Span(recommendation, STYLES[recommendation])),
+            ("stronger argument", f"{outcome['stronger_argument']} ({scores})"),
+            ("rationale", outcome["rationale"]),
+        ]
+    )
+    if risks := outcome["key_uncalled_risks"]:
+        yield Heading("Risks that neither side raised", 3)
+        yield Bullets(risks)

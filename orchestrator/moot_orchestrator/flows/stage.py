@@ -1,0 +1,55 @@
+"""What debates share: who plays which part, what each was asked, and how words are passed on."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from moot_orchestrator.engine.api import Asked, ask
+from moot_orchestrator.flows.ledger import seat_row
+from moot_orchestrator.records import Seat, Step
+from moot_orchestrator.results import SeatRow
+
+T = TypeVar("T", bound=BaseModel)
+
+
+@dataclass
+class Stage:
+    parts: dict[str, Seat] = field(default_factory=dict)
+    steps: dict[str, list[Step]] = field(default_factory=lambda: defaultdict(list))
+    """By part, the steps that have ended."""
+    _waiting: list[tuple[str, Asked[BaseModel]]] = field(default_factory=list)
+
+    def cast(self, part: str, seat: Seat) -> None:
+        """One seat can play several parts, but each part remembers only its own rounds."""
+        if seat.mode == "session" and seat in self.parts.values():
+            seat = seat.but(name=f"{seat.name}:{part}")
+        self.parts[part] = seat
+
+    def ask(self, part: str, prompt: str, reply: type[T], *, key: str, role: str) -> Asked[T]:
+        asked = ask(self.parts[part], prompt, reply, key=key, role=role)
+        self._waiting.append((part, asked))  # type: ignore[arg-type]
+        return asked
+
+    def wait(self) -> None:
+        for part, asked in self._waiting:
+            self.steps[part].append(asked.step)
+        self._waiting.clear()
+
+    def failures(self) -> tuple[str, ...]:
+        failed = [step for steps in self.steps.values() for step in steps if step.state != "done"]
+        return tuple(f"Step {step.key} has no reply: {step.detail}" for step in failed)
+
+    def rows(self) -> tuple[SeatRow, ...]:
+        played = defaultdict(list)
+        for part, seat in self.parts.items():
+            played[seat.name].append(part)
+        return tuple(
+            seat_row(
+                self.parts[parts[0]],
+                [step for part in parts for step in self.steps[part]],
+                ", ".join(parts),
+            )
+            for parts in played.values()
+        )
