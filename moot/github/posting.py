@@ -32,7 +32,8 @@ class Conversation:
         self._github, self._pull = github, pull
         login = github.login()
         reviews = self._own("reviews", login)
-        self._review, self._note = reviews[0] if reviews else (None, Note())
+        self._review = reviews[0][0] if reviews else None
+        self._note = reviews[0][1] if reviews else Note()
         self._comments = [
             (post, finding)
             for post, note in self._own("comments", login)
