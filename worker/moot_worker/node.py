@@ -78,7 +78,13 @@ class Node:
                 # The claim made room in the queue, which another worker's slot may be waiting for.
                 with contextlib.suppress(StoreError):
                     self.dispatch()
-                step, turns = self._patiently(lambda: self._work(claim, token, queue, stop))
+                begun = claim.step.but(
+                    state="running",
+                    worker=self.leases.status.name,
+                    started=time.time(),
+                    attempts=claim.losses,
+                )
+                step, turns = self._patiently(lambda: self._work(claim, begun, token, queue, stop))
                 finished = Finished(run=run_id, token=token, step=step, turns=tuple(turns))
                 with self._spool.holding(finished):
                     self._commit(finished)
@@ -125,12 +131,9 @@ class Node:
             note("old runs deleted", runs=len(deleted))
 
     def _work(
-        self, claim: Claim, token: str, queue: str, stop: threading.Event
+        self, claim: Claim, step: Step, token: str, queue: str, stop: threading.Event
     ) -> tuple[Step, list[Turn]]:
-        run, name = claim.run, self.leases.status.name
-        step = claim.step.but(
-            state="running", worker=name, started=time.time(), attempts=claim.losses
-        )
+        run = claim.run
         if claim.losses >= MAX_LOSSES:
             return step.failed("crashed", f"{claim.losses} workers were lost while they ran it"), []
         self._end_notice(run)

@@ -1,0 +1,211 @@
+"""Reviews on a cluster while its parts are killed, frozen and cut off. Nothing may be lost.
+
+    python -m benchmarks.chaos [--seed 1] [--runs 200] [--faults 50]
+
+The seed fixes the runs and the faults. Two faults go on at once, so their timing varies.
+"""
+
+import argparse
+import itertools
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.store.redis_link import Link
+from tests.support.cluster import MOOT, PATH, until
+from tests.support.cluster_runs import Cable, Rig, leftovers
+
+LEASE = 4
+WORKERS = 3
+SLOTS = 4
+OF_A_WORKER = ("kill_worker", "drain_worker", "freeze_worker", "cut_off_worker")
+OF_THE_REST = ("kill_redis", "delete_queues", "kill_submitter")
+
+
+class Chaos:
+    def __init__(self, rig):
+        self.rig = rig
+        self.cables = [rig.enter_context(Cable(rig.cluster.port)) for _ in range(WORKERS)]
+        self.workers = [self.start(place) for place in range(WORKERS)]
+        self.locks = defaultdict(threading.Lock)
+        self.harmed = defaultdict(list)
+        """For each worker's name, the times between which it could not keep a lease."""
+        self.runs = []
+        self.deleted_messages = 0
+
+    def start(self, place):
+        cluster = self.rig.cluster
+        url = cluster.url.replace(f":{cluster.port}/", f":{self.cables[place].port}/")
+        env = {"MOOT_REDIS_URL": url, "MOOT_STATE_DIR": self.rig.folder / f"state-{place}"}
+        return self.rig.worker(SLOTS, env=env)
+
+    def fault(self, name, place, seconds):
+        with self.locks[place if name in OF_A_WORKER else "redis"]:
+            worker, began = self.workers[place], time.time()
+            getattr(self, name)(place, seconds)
+            with (self.rig.folder / "faults.log").open("a") as log:
+                clock = time.strftime("%T", time.gmtime(began))
+                print(clock, name, worker.name, f"{time.time() - began:.1f} s", file=log)
+            if name in ("kill_worker", "freeze_worker", "cut_off_worker"):
+                self.harmed[worker.name].append((began, time.time()))
+        time.sleep(seconds / 2)
+
+    def kill_worker(self, place, seconds):
+        self.workers[place].kill()
+        self.replace(place, seconds / 2)
+
+    def drain_worker(self, place, seconds):
+        self.workers[place].terminate()
+        assert self.workers[place].wait(120) == 0, self.workers[place].log()
+        self.replace(place, 0)
+
+    def replace(self, place, seconds):
+        time.sleep(seconds)
+        with self.locks["redis"]:  # A worker does not start without Redis.
+            self.workers[place] = self.start(place)
+
+    def freeze_worker(self, place, seconds):
+        self.workers[place].send_signal(signal.SIGSTOP)
+        time.sleep(seconds)
+        self.workers[place].send_signal(signal.SIGCONT)
+
+    def cut_off_worker(self, place, seconds):
+        self.cables[place].whole.clear()
+        time.sleep(seconds)
+        self.cables[place].whole.set()
+
+    def kill_redis(self, place, seconds):
+        self.rig.cluster.kill_redis()
+        time.sleep(seconds)
+        self.rig.cluster.start_redis()
+
+    def delete_queues(self, place, seconds):
+        """A message is in its queue only for a moment, so those that come next are taken too."""
+        end = time.monotonic() + seconds
+        with closing(Link(self.rig.cluster.url)) as link, link.guarded() as client:
+            client.delete("moot:celery:changeset/desk", *client.keys("moot:celery:*"))
+            while time.monotonic() < end:
+                self.deleted_messages += bool(client.brpop("moot:celery:changeset/desk", 0.2))
+
+    def kill_submitter(self, place, seconds):
+        seat = f"killed{time.monotonic_ns()}"
+        config = self.rig.folder / "submitter.toml"
+        config.write_text(f'[seats.{seat}]\nagent = "desk"\n')
+        env = {"PATH": PATH, "HOME": self.rig.folder, "MOOT_USER": seat}
+        with subprocess.Popen(
+            [*MOOT, "review", "--config", config, "--seats", seat],
+            cwd=self.rig.ann.repo.path,
+            env=env | {"MOOT_REDIS_URL": self.rig.cluster.url},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        ) as submitter:
+            client = self.rig.ann.client
+            until(lambda: client.runs(1, user=seat) or submitter.poll() is not None)
+            submitter.kill()
+        self.runs += [(run.id, 1) for run in client.runs(1, user=seat)]
+
+    def submit(self, user, number, seats):
+        def accepted():
+            # Just after an outage, no worker is listed yet.
+            with suppress(ConfigError):
+                return user.submit(seats, prefix=f"r{number}s")
+
+        user.repo.write({"app.py": f"version = {number}\n"})
+        self.runs.append((until(accepted), seats))
+
+    def release_turns(self, seed, over):
+        """Most turns are short; one in twenty outlasts a lease."""
+        due = {}
+        while not over.wait(0.05):
+            for number, visit in enumerate(list(self.rig.desk.visits)):
+                if number not in due:
+                    dice = random.Random(f"{seed} {visit.seat}")
+                    length = 1.5 * LEASE if dice.random() < 0.05 else dice.uniform(0.5, 3)
+                    due[number] = time.monotonic() + length
+                if time.monotonic() > due[number]:
+                    visit.released.set()
+
+    def problems(self):
+        """For each kind of loss, the cases of it."""
+        ann, turns = self.rig.ann, Counter(self.rig.desk.seats())
+        failed, miscounted, unclaimed, rerun = [], [], [], []
+        for run, seats in self.runs:
+            verdict, history = ann.finish(run).verdict, ann.history(run)
+            ended = [step for step in history if step.ended]
+            if verdict != "APPROVED":
+                failed.append((run, [(s.id, s.worker, s.detail) for s in ended if s.failure]))
+            if not len(ended) == len({step.seat for step in ended}) == seats:
+                miscounted.append(run)
+            for step in ended:
+                claims = sorted(
+                    {(s.started, s.worker) for s in history if s.id == step.id and s.worker}
+                )
+                if turns[step.seat] > len(claims):
+                    unclaimed.append((run, step.id))
+                rerun += [
+                    (run, step.id, worker)
+                    for (start, worker), (again, _) in itertools.pairwise(claims)
+                    if not any(began < again and start < end for began, end in self.harmed[worker])
+                ]
+        time.sleep(2 * LEASE)
+        return {
+            "runs not approved": failed,
+            "runs with a step not recorded exactly once": miscounted,
+            "turns without a claim": unclaimed,
+            "healthy turns rerun": rerun,
+            "orphaned sandboxes": [v.seat for v in self.rig.desk.visits if not v.gone.is_set()],
+            "keys of unfinished work": leftovers(self.rig.cluster.url),
+            "workers that died unasked": [w.name for w in self.workers if w.poll() is not None],
+        }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    for flag, default in {"--seed": 1, "--runs": 200, "--faults": 50}.items():
+        parser.add_argument(flag, type=int, default=default)
+    arguments = parser.parse_args()
+    dice, started = random.Random(arguments.seed), time.monotonic()
+    names = list(itertools.islice(itertools.cycle(OF_A_WORKER + OF_THE_REST), arguments.faults))
+    dice.shuffle(names)
+    faults = [(name, dice.randrange(WORKERS), dice.uniform(0.5, 2 * LEASE)) for name in names]
+
+    folder = tempfile.mkdtemp(prefix="moot-chaos-")
+    with Rig(folder, LEASE) as rig:
+        chaos, over = Chaos(rig), threading.Event()
+        users = [rig.user(f"user{n}") for n in range(4)]
+        threading.Thread(target=chaos.release_turns, args=(arguments.seed, over)).start()
+        rig.callback(over.set)
+        with ThreadPoolExecutor(2) as pool:
+            pending = [pool.submit(chaos.fault, *fault) for fault in faults]
+            for number in range(arguments.runs):
+                # The runs are spread over the faults, so that each fault meets work in hand.
+                pending[max(number * len(faults) // arguments.runs - 2, 0)].result()
+                chaos.submit(dice.choice(users), number, dice.randint(1, 6))
+                time.sleep(0.3)
+            for future in pending:
+                future.result()
+        found = chaos.problems()
+        steps, turns = sum(seats for _, seats in chaos.runs), len(rig.desk.visits)
+        refused = sum(len(worker.events("late result refused")) for worker in rig.cluster.workers)
+
+    print(f"Seed {arguments.seed}, {time.monotonic() - started:.0f} s: {dict(Counter(names))}")
+    print(f"{len(chaos.runs)} runs, {len(faults)} faults, {steps} steps, {turns} turns")
+    print(f"{refused} late results refused, {chaos.deleted_messages} messages deleted")
+    for problem, cases in found.items():
+        print(f"{'MISSED' if cases else 'met   '} {problem}: {len(cases)} (target 0)", *cases)
+    if any(found.values()):
+        sys.exit(f"The logs of the faults and the workers are in {folder}.")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
