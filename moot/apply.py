@@ -9,7 +9,7 @@ from pathlib import Path
 from moot.session import Session
 from moot_orchestrator.changes.working import apply_patch
 from moot_orchestrator.documents import read_text
-from moot_orchestrator.errors import Conflict, InputError
+from moot_orchestrator.errors import Conflict, InputError, MootError
 from moot_orchestrator.revisions import revision_of
 
 
@@ -55,7 +55,10 @@ def apply_revision(
         )
     else:
         changed = apply_patch(session.vault, run.snapshot, revision.diff, cwd)
-    client.mark_applied(run.id, revision.digest)
+    try:
+        client.mark_applied(run.id, revision.digest)
+    except MootError as error:
+        raise MootError(f"The files were written, but the run does not say so: {error}") from error
     return changed
 
 

@@ -39,7 +39,11 @@ def diagnose_submission(
 ) -> Submission:
     if not problem.strip():
         raise InputError("The problem is empty. Say what goes wrong, and how to see it.")
-    if len(problem.encode(errors="replace")) > MAX_BYTES:
+    try:
+        size = len(problem.encode())
+    except UnicodeEncodeError:
+        raise InputError("The problem is not UTF-8. Give it as UTF-8 text.") from None
+    if size > MAX_BYTES:
         raise InputError(f"The problem is over {MAX_BYTES:,} bytes. Put its gist into a file.")
     snapshot = freeze_tree(session.vault, cwd or Path.cwd())
     if snapshot is None:

@@ -31,10 +31,7 @@ def plan_submission(
     snapshot = freeze_tree(session.vault, cwd)
     bench = session.bench(snapshot)
     chosen = bench.chosen(plan=True)
-    configured = [] if chosen else [seat for seat in bench.configured() if seat.name != AUTHOR]
-    if not any(seat.agent.kind != "analyser" for seat in configured):
-        configured = []
-    panel = chosen or configured or [bench.lens(name) for name in LENSES]
+    panel = chosen or _unasked(bench)
     verifiers = bench.verifiers()
     request = PlanRequest(
         path=_name(source, cwd),
@@ -75,6 +72,14 @@ def authors(session: Session, bench: Bench, seats: Sequence[Seat]) -> list[Seat]
         seat.but(name=AUTHOR, persona="", lens="", effort="high", mode="exec")
         for seat in sorted(able, key=lambda seat: (bool(seat.agent.problem), not seat.repo_access))
     ]
+
+
+def _unasked(bench: Bench) -> list[Seat]:
+    """The configured seats, after three lenses if none of them is sure to sit."""
+    own = [seat for seat in bench.configured() if seat.name != AUTHOR]
+    if any(seat.when == "always" and seat.agent.kind != "analyser" for seat in own):
+        return own
+    return [*map(bench.lens, LENSES), *(seat for seat in own if seat.name.lower() not in LENSES)]
 
 
 def _name(source: str | Path, cwd: Path) -> str:

@@ -41,7 +41,7 @@ def _proposal(case: Case, proposal: Proposal) -> Iterator[Block]:
         ("Fix", proposal.fix),
     ]
     for opinion in [o for o in case.opinions if o.label == proposal.label][-1:]:
-        rows += [("Objects", text) for text in opinion.disagreements]
+        rows += [("Against others", text) for text in opinion.disagreements]
         rows += [("Others miss", text) for text in opinion.missed]
     yield Fields(rows)
 

@@ -32,6 +32,8 @@ def table(moot, seats=("left", "right"), **hooks):
         "    return dict(cause=cause, file='app.py', line=6, evidence='len is 0', fix='Guard it')\n"
         "def critique(build, *objections):\n"
         "    return dict(agreements=[], disagreements=objections, missed=[], build=build)\n"
+        "def wait_for(name):\n"
+        "    while not flag(name): time.sleep(0.1)\n"
         "def mend():\n"
         f"    with open('app.py', 'w') as file: file.write({MENDED!r})\n"
         "def reply(step, prompt):\n"
@@ -46,7 +48,7 @@ def test_a_model_fixes_a_real_bug_through_its_tools_and_only_apply_touches_the_t
     def model(request):
         if '"problems"' in request.prompt:
             return {"problems": [], "reason": "It is what was agreed"}
-        if '"build"' in request.prompt:
+        if '"build"' in request.prompt and "edit" not in request.tools:
             return {"agreements": ["Yes"], "disagreements": [], "missed": [], "build": "A"}
         if not request.results:
             edit = {"path": "app.py", "old": "len(prices)", "new": "max(len(prices), 1)"}
@@ -173,3 +175,14 @@ def test_bad_input_runs_nothing(local):
     ]:
         done = local("diagnose", *arguments, cwd=cwd)
         assert (done.code, message in done.err) == (2, True), done.err
+
+
+def test_an_approved_patch_that_cannot_be_applied_is_not_a_success(local):
+    file = table(local, check="wait_for('go') or dict(problems=[], reason='Fine')")
+    process = local.start("diagnose", PROBLEM, "--apply")
+    local.until_steps(done=5, running=1)
+    file.write_text("# Edited meanwhile\n")
+    local.flag("go")
+    done = local.wait(process)
+    assert (done.code, "Nothing was applied" in done.err) == (3, True)
+    assert file.read_text() == "# Edited meanwhile\n"

@@ -176,8 +176,8 @@ FACTS = (
 def test_each_fact_is_checked_in_its_own_step_and_a_wrong_one_always_blocks(moot):
     fact = (
         "dict(status='wrong', file='app.py', line=2, reason='It only sums') if 'it rounds'"
-        " in prompt else dict(status='CONFIRMED', file='app.py' if 'total exists' in prompt else 'gone.py',"
-        " line=1, reason='Seen')"
+        " in prompt else dict(status='CONFIRMED', line=1, reason='Seen',"
+        " file='app.py' if 'total exists' in prompt else 'gone.py')"
     )
     panel(moot, ["a", "grounder"], review="dict(findings=[])", facts=FACTS, fact=fact)
     done = moot.json("review", "PLAN.md", "--rounds", "1", "--fail-on", "critical")
@@ -200,18 +200,18 @@ def test_a_fact_that_was_not_checked_is_never_green(local):
 
 
 def test_an_auto_seat_sits_only_on_its_field(local):
-    file = panel(local)
+    file = panel(local, seats=[])
     for name in ("pentester", "grounder"):
         local.configure(f'[seats.{name}]\nwhen = "auto"')
     local.configure('[seats.own]\nwhen = "auto"\npaths = ["*.py"]')
 
     def planned(cwd):
         done = local.json("review", file, "--dry-run", cwd=cwd)
-        return [step["seat"] for step in done.report["steps"]]
+        return [step["seat"] for step in done.report["steps"]][2:]
 
-    assert planned(local.repo.path) == ["a", "own", "grounder"]
+    assert planned(local.repo.path) == ["skeptic", "own", "grounder"]
     file.write_text("# Passwords\n\nHash them in `login()`.\n")
-    assert planned(local.agents) == ["a", "pentester"]
+    assert planned(local.agents) == ["skeptic", "pentester"]
 
 
 def test_a_contradiction_is_settled_when_one_side_concedes(moot):

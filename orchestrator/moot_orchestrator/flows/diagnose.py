@@ -20,10 +20,9 @@ from moot_orchestrator.flows.casebook import (
     Proposal,
 )
 from moot_orchestrator.flows.fix import Edits
-from moot_orchestrator.flows.ledger import seat_row
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.records import Record, Seat, Step, Verdict, digest
-from moot_orchestrator.results import Result, Target
+from moot_orchestrator.results import Result, Target, seat_row
 from moot_orchestrator.revisions import Revision
 
 ROUNDS = 5

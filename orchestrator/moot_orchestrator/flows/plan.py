@@ -72,10 +72,10 @@ def plan(request: PlanRequest) -> Result:
         rounds.rewrites.append(rewrite.step)
         if (reply := rewrite.reply) is None:
             return rounds.result(f"The author made no revision: {rewrite.step.detail}")
-        # A second look at words that were turned down would be a lottery, not a review.
-        if any(reply.plan.split() == version.split() for version in versions):
-            return rounds.result(f"The author changed nothing. It said: {reply.summary}")
         revised = re.sub(r"\r\n?", "\n", reply.plan.removeprefix("\ufeff")).rstrip("\n")
+        # A second look at words that were turned down would be a lottery, not a review.
+        if _visible(revised) in map(_visible, versions):
+            return rounds.result(f"The author changed nothing. It said: {reply.summary}")
         versions.append(revised + "\n" * text.endswith("\n"))
         rounds.summaries.append(reply.summary)
         rounds.documents[f"{rounds.prefix}plan.md"] = versions[-1]
@@ -171,7 +171,7 @@ def seating(request: PlanRequest, text: str) -> list[Decision]:
             decisions.append(Decision(seat, False, "no repository can be read to check facts in"))
         else:
             decisions.append(Decision(seat, bool(why), why or "the plan does not touch its field"))
-    sitting = [seat for seat, sits, _ in decisions if sits]
+    sitting = [seat for seat, sits, _ in decisions if sits and seat.lens != "grounder"]
     deepest = [seat for seat in sitting if seat.lens == "pentester"] or sitting[-1:]
     return [
         Decision(
@@ -226,6 +226,10 @@ def _ask_facts(seat: Seat, shown: str, prefix: str) -> Asked[Statements]:
 
 def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n")
+
+
+def _visible(text: str) -> list[str]:
+    return [line.rstrip() for line in _lines(text) if line.strip()]
 
 
 def _as_file(path: str, text: str) -> FileChange:

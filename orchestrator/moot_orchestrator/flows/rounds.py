@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from moot_orchestrator.flows.ledger import seat_row
 from moot_orchestrator.prompts import fence
 from moot_orchestrator.records import Seat, Step
-from moot_orchestrator.results import Finding, Result
+from moot_orchestrator.results import Finding, Result, seat_row
 from moot_orchestrator.revisions import Revision
 
 ROUNDS = 3
