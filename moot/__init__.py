@@ -11,20 +11,18 @@ if TYPE_CHECKING:
     from moot_orchestrator.engine.api import Asked, StepFailed, ask, draft, gather, pause, snapshot
     from moot_orchestrator.engine.registry import Request
     from moot_orchestrator.errors import MootError
-    from moot_orchestrator.flows.ledger import seat_row
     from moot_orchestrator.prompts import fence
     from moot_orchestrator.records import Seat, Step
-    from moot_orchestrator.results import Report, Result, SeatRow, Target
+    from moot_orchestrator.results import Report, Result, SeatRow, Target, seat_row
 else:
     _HOMES = {
         "moot.api": "Run attach start",
         "moot_orchestrator.engine.api": "Asked StepFailed ask draft gather pause snapshot",
         "moot_orchestrator.engine.registry": "Request",
         "moot_orchestrator.errors": "MootError",
-        "moot_orchestrator.flows.ledger": "seat_row",
         "moot_orchestrator.prompts": "fence",
         "moot_orchestrator.records": "Seat Step",
-        "moot_orchestrator.results": "Report Result SeatRow Target",
+        "moot_orchestrator.results": "Report Result SeatRow Target seat_row",
     }
 
     def __getattr__(name):

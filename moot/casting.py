@@ -28,6 +28,12 @@ def available(session: Session, bench: Bench) -> list[Seat]:
     return nobody
 
 
+def unconfigured(bench: Bench) -> tuple[Seat, ...]:
+    """The configured seats that `available` leaves out, as their agents cannot run."""
+    unasked = [] if bench.chosen() else bench.configured()
+    return tuple(seat for seat in unasked if seat.agent.problem)
+
+
 def require(session: Session, bench: Bench, seats: list[Seat]) -> list[Seat]:
     for seat in seats:
         if seat.agent.kind == "analyser":

@@ -4,13 +4,14 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from moot.casting import available, for_debate, require
+from moot.casting import available, for_debate, require, unconfigured
 from moot.client import Submission
 from moot.session import Session
 from moot_orchestrator.documents import Document, read_text
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.flows.decide import ROLES, DecideRequest
 from moot_orchestrator.records import Seat, Snapshot, digest
+from moot_orchestrator.seating import Bench
 
 ROUNDS = 3
 MAX_ROUNDS = 20
@@ -30,7 +31,8 @@ def decide_submission(
     session: Session, snapshot: Snapshot | None, decision: Document, rules: Rules
 ) -> Submission:
     briefs = _briefs(session, rules.roles) if rules.roles else {}
-    seats = _cast(session, snapshot, rules)
+    bench = session.bench(snapshot)
+    seats = _cast(session, bench, rules)
     request = DecideRequest(
         title=decision.title,
         context=decision.body,
@@ -38,6 +40,7 @@ def decide_submission(
         rounds=rules.rounds,
         seats={role: for_debate(seats[role]) for role in ROLES},
         briefs=briefs,
+        unconfigured=unconfigured(bench),
         notes=tuple(session.notes),
     )
     return Submission(
@@ -45,9 +48,8 @@ def decide_submission(
     )
 
 
-def _cast(session: Session, snapshot: Snapshot | None, rules: Rules) -> dict[str, Seat]:
+def _cast(session: Session, bench: Bench, rules: Rules) -> dict[str, Seat]:
     """A role goes to its flag's seat, else to the seat of its name, else to the next in order."""
-    bench = session.bench(snapshot)
     cast = {role: bench.seat(name) for role in ROLES if (name := getattr(rules, role))}
     require(session, bench, list(cast.values()))
     if len(cast) == len(ROLES):

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -50,7 +51,7 @@ def headline(text: str) -> str:
 
 def register(client: Client, flow: FlowSource) -> str:
     """Load a flow that the user named, if it is a local one, and return its name."""
-    if isinstance(flow, str) and not any(sign in flow for sign in (".py", "/", ":")):
+    if isinstance(flow, str) and not re.search(r"[/:]|\.py$", flow):
         return flow
     if client.detached:
         raise ConfigError(

@@ -1,6 +1,6 @@
 """From a topic and some flags to a panel that can be submitted."""
 
-from moot.casting import available, for_debate
+from moot.casting import available, for_debate, unconfigured
 from moot.client import Submission
 from moot.flows import headline
 from moot.session import Session
@@ -16,11 +16,13 @@ def panel_submission(
     topic = topic.strip()
     if not topic or len(topic) > MAX_BYTES:
         raise InputError(f"Give the panel a topic, of at most {MAX_BYTES:,} characters.")
-    seats = available(session, session.bench(snapshot))
+    bench = session.bench(snapshot)
+    seats = available(session, bench)
     request = PanelRequest(
         topic=topic,
         digest=digest(topic),
         seats=tuple(map(for_debate, seats)),
+        unconfigured=unconfigured(bench),
         notes=tuple(session.notes),
         **dict(rules),
     )

@@ -1,30 +1,55 @@
 """Any flow's submission, from the arguments of `moot.start`."""
 
-import dataclasses
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PositiveInt, TypeAdapter, ValidationError
 
-from moot import decide, panel, review
+from moot import decide, review
 from moot.client import Submission
+from moot.diagnose import diagnose_submission
+from moot.fix import fix_submission
 from moot.flows import FlowSource, flow_submission, headline
+from moot.panel import panel_submission
+from moot.plan import plan_submission
 from moot.session import Session
 from moot_orchestrator.changes.snapshot import freeze, freeze_tree
 from moot_orchestrator.config_files import nearest
 from moot_orchestrator.documents import Document, parse_document, read_document
+from moot_orchestrator.engine.registry import BUILT_IN
 from moot_orchestrator.errors import ConfigError, InputError
 from moot_orchestrator.flows.panel_room import Rules as PanelRules
+from moot_orchestrator.records import Severity
 
 T = TypeVar("T")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class ReviewOptions(review.Rules):
     base: str | None = None
     head: str | None = None
     staged: bool = False
+
+
+@dataclass(frozen=True)
+class FixOptions(ReviewOptions):
+    rounds: PositiveInt | None = None
+
+
+@dataclass(frozen=True)
+class PlanOptions:
+    rounds: PositiveInt | None = None
+    fail_on: Severity | None = None
+    quorum: PositiveInt | None = None
+    debate: bool = True
+
+
+@dataclass(frozen=True)
+class DiagnoseOptions:
+    rounds: PositiveInt | None = None
+    test: str = ""
 
 
 def submission_for(
@@ -34,26 +59,44 @@ def submission_for(
     repo: Path | None,
     options: Mapping[str, object],
 ) -> Submission:
-    if flow == "changeset":
+    if flow in ("changeset", "fix"):
         if subject or repo is None:
             raise InputError("A changeset is found in `repo`, and takes no subject.")
-        rules = _checked(ReviewOptions, options)
-        base = rules.base or session.settings.diff_base
-        change = freeze(session.vault, repo, base=base, head=rules.head, staged=rules.staged)
-        return review.changeset_submission(review.changeset_request(session, change, rules))
+        return _review(
+            session, repo, _checked(FixOptions if flow == "fix" else ReviewOptions, options)
+        )
 
     document = read_document(subject) if isinstance(subject, Path) else _as_document(subject)
-    snapshot = freeze_tree(session.vault, repo) if repo else None
-    if flow in ("decide", "plan", "diagnose") and not document.text.strip():
+    if flow in BUILT_IN and not document.text.strip():
         raise InputError(f"The flow {flow} needs a subject: its text, or a file's Path.")
-    match flow:
-        case "decide":
-            rounds = _checked(decide.Rules, options)
-            return decide.decide_submission(session, snapshot, document, rounds)
-        case "panel":
-            menus = _checked(PanelRules, options)
-            return panel.panel_submission(session, snapshot, document.text, menus)
+    if flow in ("plan", "diagnose"):
+        if repo is None:
+            raise InputError(f"The flow {flow} checks what it is told against `repo`. Name one.")
+        if flow == "diagnose":
+            asked = _checked(DiagnoseOptions, options)
+            return diagnose_submission(session, document.text, asked.rounds, asked.test, repo)
+        given = _checked(PlanOptions, options)
+        rules = review.Rules(given.fail_on, given.quorum, given.debate)
+        source = subject.absolute() if isinstance(subject, Path) else "-"
+        return plan_submission(session, document, source, rules, given.rounds, repo)
+
+    snapshot = freeze_tree(session.vault, repo) if repo else None
+    if flow == "decide":
+        return decide.decide_submission(
+            session, snapshot, document, _checked(decide.Rules, options)
+        )
+    if flow == "panel":
+        return panel_submission(session, snapshot, document.text, _checked(PanelRules, options))
     return flow_submission(session, snapshot, flow, document.text, options)
+
+
+def _review(session: Session, repo: Path, rules: ReviewOptions) -> Submission:
+    base = rules.base or session.settings.diff_base
+    change = freeze(session.vault, repo, base=base, head=rules.head, staged=rules.staged)
+    request = review.changeset_request(session, change, rules)
+    if isinstance(rules, FixOptions):
+        return fix_submission(session, request, rules.rounds)
+    return review.changeset_submission(request)
 
 
 def _as_document(text: str) -> Document:

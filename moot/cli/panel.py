@@ -1,5 +1,6 @@
 """`moot panel`."""
 
+import re
 import sys
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from moot.cli.options import FlowOptions, spread
 from moot.cli.subject import NoRepo, surroundings, text_of
 from moot.panel import panel_submission
 from moot.session import Session
+from moot_orchestrator.documents import read_text
 from moot_orchestrator.flows.panel_replies import SIZES
 from moot_orchestrator.flows.panel_room import Depth, Rules, Style
 
@@ -17,7 +19,7 @@ from moot_orchestrator.flows.panel_room import Depth, Rules, Style
 @spread
 def panel(
     options: FlowOptions,
-    topic: Annotated[list[str], typer.Argument(help="A question in words; - reads stdin.")],
+    topic: Annotated[list[str], typer.Argument(help="Words, a .md or .txt file, or - for stdin.")],
     size: Annotated[
         int | None,
         typer.Option(min=SIZES[0], max=SIZES[-1], help="How many experts; else by complexity."),
@@ -36,7 +38,9 @@ def panel(
     no_repo: NoRepo = False,
 ) -> None:
     """Have a generated panel of experts discuss a topic."""
-    text = text_of(topic)
+    # A file's name, even a mistyped one, must not be discussed as if it were the topic.
+    is_file = len(topic) == 1 and re.fullmatch(r"(?i)\S+\.(md|markdown|txt)", topic[0])
+    text = read_text(topic[0]) if is_file else text_of(topic)
     if pause is None:
         pause = (
             bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty() and not options.detach

@@ -10,7 +10,7 @@ from moot.cli.subject import NoRepo, surroundings, text_of
 from moot.flows import flow_submission
 from moot.session import Session
 from moot_orchestrator.engine.registry import BUILT_IN
-from moot_orchestrator.errors import InputError
+from moot_orchestrator.errors import InputError, MootError
 
 
 @spread
@@ -30,5 +30,11 @@ def run(
     given = text_of(text)
     with Session(options.setup()) as session:
         submission = flow_submission(session, surroundings(session, no_repo), flow, given, {})
-        report = execute(session, submission, options)
+        try:
+            report = execute(session, submission, options)
+        except Exception as error:
+            # Only a dry run calls the flow here, and its fault is the flow's, not Moot's.
+            if isinstance(error, MootError) or not options.dry_run:
+                raise
+            raise InputError(f"The flow raised {type(error).__name__}: {error}") from error
     finish(report, options)

@@ -55,8 +55,10 @@ def parse_document(text: str, name: str) -> Document:
 
     front = _FRONT_MATTER.match(text)
     start = front.end() if front else 0
+    # On some keyboards, the modifier that types `#` makes the next space a no-break one.
+    markdown = text[start:].replace("\N{NO-BREAK SPACE}", " ")
     # Only the blocks matter, and inline markup is most of the time that parsing takes.
-    tokens = MarkdownIt().disable("inline").parse(text[start:])
+    tokens = MarkdownIt().disable("inline").parse(markdown)
     for opening, inline in itertools.pairwise(tokens):
         if opening.tag != "h1" or opening.level or not opening.map or not inline.content:
             continue

@@ -167,6 +167,15 @@ def test_each_role_has_its_own_model_outside_any_repository(local):
     assert [s["argument"] for s in done.report["outcome"]["transcript"]] == ["Model a.", "Model b."]
 
 
+def test_a_seat_that_cannot_run_is_listed_and_stops_the_run_only_if_named(local):
+    path = debate(local)
+    local.configure('[seats.paid]\nagent = "openai:gpt-5.5"')
+    done = local.json("decide", path, "-r", "1")
+    assert (done.code, done.seat("paid")["state"]) == (0, "unconfigured")
+    assert local("decide", path, "--judge", "paid").code == 2
+    assert "cannot argue" in local("decide", path, "--seats", "ruff").err
+
+
 def test_a_budget_stops_the_debate_and_a_higher_one_finishes_it(local):
     path = debate(local)
     done = local.json("decide", path, "-r", "1", "--max-tokens", "0")

@@ -89,11 +89,12 @@ def test_a_flow_that_was_changed_stops_with_that_reason_until_it_is_put_back(loc
         ("\nimport no_such_module", "line 2: ModuleNotFoundError"),
         ("def one(request): ...\ndef two(request): ...", "it has: one, two"),
         ("def premortem(text: str): ...", "request: moot.Request"),
+        ("def premortem(request): 1 / 0", "The flow raised ZeroDivisionError"),
     ],
 )
 def test_a_file_that_is_no_flow_is_refused(local, flow, source, why):
     flow.write_text(source)
-    done = local("run", flow)
+    done = local("run", flow, "--dry-run")
     assert (done.code, why in done.err) == (2, True), done.err
 
 
@@ -135,6 +136,19 @@ def test_built_in_flows_are_started_watched_answered_and_read_from_python(moot, 
         assert run.wait().verdict == "APPROVED"
     with pytest.raises(api.MootError, match="rounds"):
         api.start("decide", "# Move", round=1)
+
+
+@pytest.mark.parametrize(
+    ("flow", "subject", "options"),
+    [("plan", "# Add a mean", {"fail_on": "nit"}), ("fix", "", {}), ("diagnose", "It fails", {})],
+)
+def test_the_other_built_in_flows_start_from_python(local, monkeypatch, flow, subject, options):
+    local.script('def reply(step, prompt): return {"findings": []}', retries=0)
+    enter(local, monkeypatch)
+    with api.start(flow, subject, seats=["a"], rounds=2, **options) as run:
+        report = run.wait()
+    assert (report.flow, report.state) == (flow, "finished")
+    assert report.verdict == ("INCOMPLETE" if flow == "diagnose" else "APPROVED")
 
 
 def test_a_function_runs_with_options_of_its_own(local, flow, monkeypatch):

@@ -185,4 +185,4 @@ def test_a_dry_run_plans_the_first_step_and_a_blank_topic_is_refused(local):
     convene(local)
     done = local.json("panel", TOPIC, "--dry-run")
     assert (done.code, [step["key"] for step in done.report["steps"]]) == (0, ["complexity"])
-    assert local("panel", " ").code == 2
+    assert local("panel", " ").code == local("panel", "missing.md").code == 2

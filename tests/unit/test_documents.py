@@ -29,7 +29,9 @@ def test_marks_and_line_ends_change_nothing(read, saved):
     assert read(saved) == read(CLEAN)
 
 
-@pytest.mark.parametrize("title", ["Move the café\n===", "  #   Move the café  ##"])
+@pytest.mark.parametrize(
+    "title", ["Move the café\n===", "  #   Move the café  ##", "#\xa0Move the café"]
+)
 @pytest.mark.parametrize(
     "above",
     [

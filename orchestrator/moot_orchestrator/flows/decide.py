@@ -28,6 +28,7 @@ class DecideRequest(BaseModel):
     """By role."""
     briefs: dict[str, str]
     """By role, the user's own description of it."""
+    unconfigured: tuple[Seat, ...] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -75,7 +76,7 @@ class Debate:
     def __init__(self, request: DecideRequest) -> None:
         self.request = request
         self.transcript: list[Speech] = []
-        self.stage = Stage()
+        self.stage = Stage(request.unconfigured)
         for role in ROLES:
             self.stage.cast(role, request.seats[role])
 

@@ -36,6 +36,7 @@ class PanelRequest(Rules):
     topic: str
     digest: str
     seats: tuple[Seat, ...]
+    unconfigured: tuple[Seat, ...] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -60,7 +61,7 @@ class Room:
         self.seated: list[str] = []
         self.notes = list(request.notes)
         self.topic = fence("topic", request.topic)
-        self._stage = Stage()
+        self._stage = Stage(request.unconfigured)
         self._stage.cast("moderator", request.seats[0])
 
     def seat(self, expert: Expert) -> str:

@@ -1,21 +1,23 @@
 """What debates share: who plays which part, what each was asked, and how words are passed on."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from pydantic import BaseModel
 
 from moot_orchestrator.engine.api import Asked, ask
-from moot_orchestrator.flows.ledger import seat_row
 from moot_orchestrator.records import Seat, Step
-from moot_orchestrator.results import SeatRow
+from moot_orchestrator.results import SeatRow, seat_row
 
 T = TypeVar("T", bound=BaseModel)
 
 
 @dataclass
 class Stage:
+    unconfigured: Sequence[Seat] = ()
+    """Those that would have sat, if their agents could run."""
     parts: dict[str, Seat] = field(default_factory=dict)
     steps: dict[str, list[Step]] = field(default_factory=lambda: defaultdict(list))
     """By part, the steps that have ended."""
@@ -52,4 +54,4 @@ class Stage:
                 ", ".join(parts),
             )
             for parts in played.values()
-        )
+        ) + tuple(seat_row(seat, []) for seat in self.unconfigured)
