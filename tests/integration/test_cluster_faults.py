@@ -7,11 +7,12 @@ from contextlib import closing
 
 import pytest
 
+from moot_orchestrator.store.redis import RedisStore
 from moot_orchestrator.store.redis_jobs import Jobs
 from moot_orchestrator.store.redis_link import Link
-from moot_worker.node import MAX_LOSSES
+from moot_worker.node import MAX_DEATHS
 from moot_worker.tasks import Tasks
-from tests.support.cluster import MOOT, PATH, until
+from tests.support.cluster import MOOT, PASSWORD, PATH, until
 from tests.support.cluster_runs import Cable, Rig, leftovers
 
 LEASE = 3
@@ -119,6 +120,7 @@ def test_an_outage_of_redis_loses_no_reply_and_reruns_no_turn(rig):
     time.sleep(LEASE)
     ends_well(rig, run, ["s0", "s1", "s2"])
     until(lambda: not any(map(spooled, workers)))
+    assert all(w.events("redis is away") and PASSWORD not in w.log() for w in workers)
 
 
 def test_a_reply_outlives_both_redis_and_its_worker(rig):
@@ -151,14 +153,33 @@ def test_steps_are_sent_again_when_celerys_queue_is_deleted(rig):
 def test_a_step_that_keeps_killing_workers_fails_in_the_end(rig):
     worker = rig.worker()
     run = rig.ann.submit(1)
-    for turn in range(1, MAX_LOSSES + 1):
+    for turn in range(1, MAX_DEATHS + 1):
         rig.desk.expect(turn)
         worker.kill()
         worker = rig.worker()
     assert rig.ann.finish(run).verdict == "INCOMPLETE"
     (step,) = rig.ann.ended(run)
     assert (step.failure, step.attempts, len(rig.desk.visits)) == ("crashed", 3, 3)
-    assert "3 workers were lost" in step.detail
+    assert "3 workers died" in step.detail
+
+
+def test_a_worker_that_comes_back_does_not_count_as_killed_by_its_step(rig):
+    busy = rig.worker(slots=1)
+    run = rig.ann.submit(2)
+    rig.desk.expect(1)
+    with closing(RedisStore(rig.cluster.url)) as store:
+        jobs, expiring = (Jobs(store.link, "other", lease) for lease in (60, 0))
+
+        def claim(token):
+            ((_, _, step),) = until(lambda: jobs.admit(1, {"changeset/desk": "desk"}, {}))
+            return expiring.claim(run, step, token)
+
+        claim("first")
+        second = claim("second")
+        assert not store.record(run, second.step.but(state="done"), token="first")
+        third = claim("third")
+    assert [(each.losses, each.deaths) for each in (second, third)] == [(1, 1), (2, 1)]
+    assert ends_well(rig, run, ["s0", "s1"])["s1"].worker == busy.name
 
 
 def test_sigterm_drains_and_the_watcher_is_told_that_no_worker_is_left(rig):

@@ -5,6 +5,8 @@ import logging
 from datetime import UTC, datetime
 
 _log = logging.getLogger("moot_worker")
+# It tells why Celery cannot connect. The values in other loggers' messages could be anything.
+_PLAIN = {"celery.worker.consumer.consumer"}
 
 
 def note(event: str, level: int = logging.INFO, **fields: object) -> None:
@@ -16,6 +18,7 @@ def log_as_json(worker: str) -> None:
     handler.setFormatter(_Lines(worker))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
+    logging.getLogger("kombu").setLevel(logging.CRITICAL)  # It only repeats that Redis is away.
     _log.setLevel(logging.INFO)
 
 
@@ -29,8 +32,7 @@ class _Lines(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "worker": self._worker,
-            # Other libraries fill their messages with values, which can be anything.
-            "event": str(record.msg).strip(),
+            "event": (record.getMessage() if record.name in _PLAIN else str(record.msg)).strip(),
         }
         if record.exc_info and record.exc_info[0]:
             line["error"] = record.exc_info[0].__name__

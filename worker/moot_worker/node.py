@@ -30,7 +30,7 @@ from moot_worker.spool import Finished, Spool
 from moot_worker.turn import Work
 
 T = TypeVar("T")
-MAX_LOSSES = 3
+MAX_DEATHS = 3
 DAY = 86400
 _FOLDERS = re.compile(r"(?<![\w:/])/(?:[^\s/]+/)+")
 
@@ -134,8 +134,8 @@ class Node:
         self, claim: Claim, step: Step, token: str, queue: str, stop: threading.Event
     ) -> tuple[Step, list[Turn]]:
         run = claim.run
-        if claim.losses >= MAX_LOSSES:
-            return step.failed("crashed", f"{claim.losses} workers were lost while they ran it"), []
+        if claim.deaths >= MAX_DEATHS:
+            return step.failed("crashed", f"{claim.deaths} workers died while they ran it"), []
         self._end_notice(run)
         try:
             if run.snapshot:

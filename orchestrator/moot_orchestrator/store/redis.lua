@@ -119,7 +119,8 @@ local function enqueue(run, step, queue, record)
     lane = cjson.encode({ queue, run.user }), position = call('INCR', 'clock'),
     queued = record, -- The step's record, to be put back when a worker is lost.
     token = '', -- Of the latest claim. Only its bearer may record the step.
-    losses = 0,
+    losses = 0, -- How often its lease ran out while a worker held it,
+    survived = 0, -- and how often that worker was heard from again.
   }, 'waiting')
 end
 
@@ -207,7 +208,11 @@ end
 function operations.record(step, record, turns)
   local key = 'run:' .. step.run
   local job = read('job:' .. step.run .. '/' .. step.id)
-  if job and job.token ~= step.token and (step.token ~= '' or job.state == 'held') then return 0 end
+  if job and step.token == '' and job.state == 'held' then return 0 end
+  if job and step.token ~= '' and step.token ~= job.token then
+    if step.ended then call('HINCRBY', 'job:' .. job.name, 'survived', 1) end
+    return 0
+  end
   if call('HEXISTS', key .. ':steps', step.id) == 0 then return 0 end
   if call('HEXISTS', key .. ':documents', 'turns/' .. step.id) == 1 then return 0 end
   write_step(step.run, step.id, record)
@@ -272,7 +277,7 @@ function operations.claim(claim)
   if not job or job.state ~= 'sent' and job.token ~= claim.token or not wanted(job) then return end
   move(job, 'held', claim.lease, { token = claim.token, worker = claim.id, running = '' })
   local spent = call('HGET', today, job.user) or '0'
-  return { call('HGET', 'run:' .. job.run, 'record'), job.queued, job.losses, spent }
+  return { call('HGET', 'run:' .. job.run, 'record'), job.queued, job.losses, job.survived, spent }
 end
 
 -- Renew a worker and its leases. Returns the tokens of the turns that must stop.
@@ -296,9 +301,10 @@ function operations.beat(worker, record)
 end
 
 -- Put back the jobs whose lease has run out. Returns the run and step of each that was held.
-function operations.reap()
-  local lost = {}
-  for _, name in ipairs(call('ZRANGEBYSCORE', 'leases', '-inf', now)) do
+-- It goes by the time of this worker's last beat: if Redis has stalled since, nobody could renew.
+function operations.reap(worker)
+  local lost, beat = {}, (call('ZSCORE', 'seen', worker.id) or 0) - worker.lease
+  for _, name in ipairs(call('ZRANGEBYSCORE', 'leases', '-inf', beat)) do
     local job = read('job:' .. name)
     if job.state == 'held' then
       job.losses = job.losses + 1
@@ -312,9 +318,7 @@ function operations.reap()
       drop(job)
     end
   end
-  for _, worker in ipairs(call('ZRANGEBYSCORE', 'seen', '-inf', now)) do
-    operations.retire(worker)
-  end
+  for _, id in ipairs(call('ZRANGEBYSCORE', 'seen', '-inf', beat)) do operations.retire(id) end
   call('ZREMRANGEBYSCORE', 'throttled', '-inf', now)
   return lost
 end

@@ -14,7 +14,9 @@ class Claim(NamedTuple):
     run: Run
     step: Step
     losses: int
-    """How many workers were lost while they held this step."""
+    """How many turns at this step were lost with their worker."""
+    deaths: int
+    """How many of those workers were never heard from again: the step may have killed them."""
     spent_today: float
     """By the run's user, in dollars."""
 
@@ -43,9 +45,13 @@ class Jobs:
         )
         if not found:
             return None
-        run, step, losses, spent = found
+        run, step, losses, survived, spent = found
         return Claim(
-            Run.model_validate_json(run), Step.model_validate_json(step), int(losses), float(spent)
+            Run.model_validate_json(run),
+            Step.model_validate_json(step),
+            int(losses),
+            int(losses) - int(survived),
+            float(spent),
         )
 
     def beat(self, status: WorkerStatus, held: Mapping[str, Claim]) -> list[str]:
@@ -56,7 +62,8 @@ class Jobs:
 
     def reap(self) -> list[tuple[str, str]]:
         """Put back the jobs whose lease ran out. Returns the run and step of each begun one."""
-        return [(run.decode(), step.decode()) for run, step in self._link.script("reap")]
+        lost = self._link.script("reap", self._worker)
+        return [(run.decode(), step.decode()) for run, step in lost]
 
     def retire(self) -> None:
         self._link.script("retire", self._worker["id"])
