@@ -74,14 +74,14 @@ def convert(path: Path, keys: Mapping[str, str]) -> tuple[dict[str, Any], list[s
     lists = {f"presets.{name}.reviewers": p.reviewers for name, p in debate.presets.items()}
     for place, names in ({"default_reviewers": debate.default_reviewers} | lists).items():
         for name in names:
-            if name not in debate.reviewers:
+            if name.lower() not in map(str.lower, debate.reviewers):
                 hint = nearest(name, list(debate.reviewers))
                 raise ConfigError(f"{path}: {place}: no reviewer is named {name!r}. {hint}")
 
     panel = _Panel(path.parent, keys)
+    usual = {*map(str.lower, debate.default_reviewers or debate.reviewers), *personas.NAMES}
     for name, reviewer in debate.reviewers.items():
-        usual = name in (debate.default_reviewers or debate.reviewers)
-        panel.add(name, reviewer, reserve=not usual and name.lower() not in personas.NAMES)
+        panel.add(name, reviewer, reserve=name.lower() not in usual)
     pool = [seat["agent"] for seat in panel.seats.values() if "reserve" not in seat]
     teammates = panel.add_claude(debate.claude_reviewers, "extra")
     presets = {}

@@ -131,9 +131,12 @@ class Config(ConfigFile):
     notes: tuple[str, ...] = ()
     """Warnings from reading it, for the report. No file can set them."""
 
+    def seats_on(self, agent: str) -> list[SeatConfig]:
+        return [s for s in self.seats.values() if s.agent and s.agent.lower() == agent.lower()]
+
     def may_read(self, agent: str) -> bool:
         """An agent that none of its seats trusts with the repository gets it in no other role."""
-        access = [seat.repo_access for seat in self.seats.values() if seat.agent == agent]
+        access = [seat.repo_access for seat in self.seats_on(agent)]
         return any(access) or not access
 
 

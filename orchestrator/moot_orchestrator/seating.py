@@ -36,7 +36,7 @@ class Bench:
         preset = _spelled(choice.preset or "", config.presets)
         self._asked = self._expand([preset] if preset else choice.seats)
         """The names of the seats that the flags choose."""
-        candidates = [self.agent(name) for name in dict.fromkeys(self._pool_names())]
+        candidates = dict.fromkeys(map(self.agent, self._pool_names()))
         self._candidates = [offer for offer in candidates if offer.kind != "analyser"]
         ready = [offer for offer in self._candidates if not offer.problem]
         self._built_in_only = self.untrusted and any(offer.kind == "api" for offer in ready)
@@ -45,8 +45,8 @@ class Bench:
         self._dealer = itertools.cycle(self.pool)
 
     def agent(self, name: str) -> Offer:
-        if name in self._offers:
-            return self._offers[name]
+        if known := _spelled(name, self._offers):
+            return self._offers[known]
         provider, model = split_model(name)
         if any_model := self._offers.get(f"{provider}:*"):
             return any_model.but(
@@ -64,7 +64,7 @@ class Bench:
             return self._build(own, self._config.seats[own])
         if name.lower() in personas.NAMES:
             return self._build(name.lower(), SeatConfig(persona=name))
-        if name in self._offers or split_model(name)[0]:
+        if _spelled(name, self._offers) or split_model(name)[0]:
             return self._build(
                 name, SeatConfig(agent=name, repo_access=self._config.may_read(name))
             )
@@ -110,7 +110,7 @@ class Bench:
         seats = []
         for offer in offers:
             # What the user allows an agent as a seat also holds when it verifies.
-            own = [seat for seat in self._config.seats.values() if seat.agent == offer.name]
+            own = self._config.seats_on(offer.name)
             limits = SeatConfig(
                 agent=offer.name,
                 timeout=max(seat.timeout for seat in own or [SeatConfig()]),
@@ -167,14 +167,20 @@ class Bench:
         config = self._config
         if self._choice.models:
             return self._choice.models
-        if not config.pool:
-            return [name for name in self._offers if not name.endswith(":*")]
-        joining = [
-            seat.agent
-            for name, seat in config.seats.items()
-            if name in self._asked or (seat.extra and self._choice.everyone)
-        ]
-        return [*config.pool, *filter(None, joining)]
+        if config.pool:
+            extras = [name for name in self._unasked() if config.seats[name].extra]
+            return [*config.pool, *self._agents_of([*self._asked, *extras])]
+        defaults = () if self._asked else (*config.default_seats, *config.plan_seats)
+        offered = [name for name in self._offers if not name.endswith(":*")]
+        # A seat can name any model of a provider, which no offer lists.
+        named = self._agents_of([*self._asked, *defaults, *self._unasked()])
+        return [*offered, *(name for name in named if split_model(name)[0])]
+
+    def _agents_of(self, names: Iterable[str]) -> list[str]:
+        """The agents that these seats name, and those of these names that are models."""
+        seats = self._config.seats
+        agents = (seats[n].agent if n in seats else split_model(n)[0] and n for n in names)
+        return list(filter(None, agents))
 
     def _passed_over(self, offer: Offer) -> bool:
         """On an untrusted change the built-in agent is the safest: it starts no program at all."""

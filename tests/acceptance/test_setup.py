@@ -19,6 +19,7 @@ from moot_sandbox.host import NoSandbox
 from tests.support.debate import write_debate
 from tests.support.mock_model import MockModel, Reply
 from tests.support.programs import install
+from tests.support.server import Server
 
 CLEAN = 'def reply(step, prompt): return {"findings": []}'
 
@@ -106,6 +107,17 @@ def test_doctor_pings_through_a_real_run(moot):
     assert done.code == 0, done.out
     assert "ping mine: answered" in done.out
     assert ("sandbox bwrap" if moot.cluster else "bwrap passes all") in done.out
+
+
+def test_doctor_checks_a_server_and_its_token(local):
+    local.script(CLEAN)
+    with Server(local):
+        done = local("doctor", "--ping")
+        refused = local("doctor", env={"MOOT_TOKEN": "wrong"})
+    assert (done.code, refused.code) == (0, 2), done.out
+    assert "server: it answers" in done.out
+    assert "ping mine: answered" in done.out
+    assert "does not know that token" in refused.out
 
 
 def test_doctor_names_every_fault_with_its_remedy_and_calls_no_model_unasked(local):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 DEBATE = {
     "_comment": ["Any key that starts with an underscore."],
-    "default_reviewers": ["executor", "second"],
+    "default_reviewers": ["Executor", "second"],
     "claude_reviewers": {
         "skeptic": ["fable", "opus"],
         "operator": "sonnet",

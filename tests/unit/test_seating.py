@@ -95,14 +95,22 @@ def test_an_agent_outside_the_pool_works_only_when_its_seat_is_asked_for():
     assert agents(bench(content, everyone=True).verifiers()) == ["codex", "opus"]
 
 
+@pytest.mark.parametrize(
+    ("content", "seats"),
+    [("", ["openai:x"]), ('default_seats = ["openai:x"]', []), ('seats.a.agent = "openai:x"', [])],
+)
+def test_a_model_that_only_a_seat_names_also_verifies(content, seats):
+    assert agents(bench(content, OFFERS[-1:], seats=seats).verifiers()) == ["openai:x"]
+
+
 def test_the_verifier_is_the_named_one_but_never_an_analyser():
-    assert agents(bench('verifier = "opus"').verifiers()) == ["opus"]
+    assert agents(bench('verifier = "Opus"').verifiers()) == ["opus"]
     with pytest.raises(ConfigError, match="is an analyser"):
         bench('verifier = "ruff"').verifiers()
 
 
 def test_an_agent_that_no_seat_trusts_with_the_repository_gets_it_in_no_role():
-    dealer = bench('seats.a = { agent = "gpt", repo_access = false }')
+    dealer = bench('seats.a = { agent = "GPT", repo_access = false }')
     seats = [dealer.lens("auditor"), dealer.lens("state"), dealer.seat("gpt"), *dealer.verifiers()]
     assert {(seat.agent.name, seat.repo_access) for seat in seats} == {
         ("gpt", False),
