@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
-from moot.casting import available
+from moot.casting import available, unconfigured
 from moot.client import Submission
 from moot.github.issues import is_issue_url, issue_text
 from moot.session import Session
@@ -57,11 +57,10 @@ def diagnose_submission(
         raise ConfigError(f"At most {len(LABELS)} seats can diagnose. Choose some with --seats.")
     if not any(seat.repo_access for seat in seats):
         raise ConfigError("No seat may read the repository. Seat one without repo_access = false.")
-    unasked = [] if bench.chosen() else bench.configured()
     request = DiagnoseRequest(
         problem=problem,
         seats=tuple(seats),
-        unconfigured=tuple(seat for seat in unasked if seat.agent.problem),
+        unconfigured=tuple(unconfigured(bench)),
         rounds=rounds or ROUNDS,
         test=test.strip(),
         notes=tuple(session.notes),
