@@ -60,7 +60,7 @@ def diagnose_submission(
     request = DiagnoseRequest(
         problem=problem,
         seats=tuple(seats),
-        unconfigured=tuple(unconfigured(bench)),
+        unconfigured=unconfigured(bench),
         rounds=rounds or ROUNDS,
         test=test.strip(),
         notes=tuple(session.notes),
