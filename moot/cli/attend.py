@@ -8,14 +8,16 @@ from types import FrameType
 from typing import NoReturn
 
 import typer
+from rich.console import Console
 
 from moot.cli.options import FlowOptions, View
 from moot.cli.output import check_writable, emit, say, write
 from moot.cli.progress import show_progress
 from moot.client import Client, Submission, follow
 from moot.reports import text
+from moot.reports.blocks import Block
 from moot.reports.folder import export
-from moot.reports.views import view
+from moot.reports.views import account, question
 from moot.session import Session
 from moot_orchestrator.errors import ConfigError, Conflict, InputError, MootError
 from moot_orchestrator.records import Run
@@ -45,11 +47,12 @@ def attend(session: Session, run: Run, *, own: bool = True, detach: bool = False
         write(f"{run.id}\n")
         raise typer.Exit
     client = session.client
+    shown: list[Block] = []
     try:
         with _signals_interrupt(own and not client.detached):
             show_progress(run, follow(client, run.id))
         report = client.report(run.id)
-        while own and report.pause and _answer_at_terminal(client, report):
+        while own and report.pause and _answer_at_terminal(client, report, shown):
             with _signals_interrupt(not client.detached):
                 show_progress(run, follow(client, run.id))
             report = client.report(run.id)
@@ -58,7 +61,7 @@ def attend(session: Session, run: Run, *, own: bool = True, detach: bool = False
     except MootError as error:
         say(f"moot: {error}\nWhen that is mended: moot resume {run.id}")
         raise typer.Exit(3) from None
-    _keep_folder(session, report)
+    keep_folder(session, report)
     return report
 
 
@@ -71,18 +74,24 @@ def finish(report: Report, shown: View) -> NoReturn:
     raise typer.Exit(report.exit_code)
 
 
-def _keep_folder(session: Session, report: Report) -> None:
+def keep_folder(session: Session, report: Report) -> None:
     try:
         export(session.client, report, session.settings.state() / "runs" / report.run)
     except MootError as error:
         say(f"moot: {error}")
 
 
-def _answer_at_terminal(client: Client, report: Report) -> bool:
+def _answer_at_terminal(client: Client, report: Report, shown: list[Block]) -> bool:
     """False if nobody is there, or the answer is put off."""
     if not (report.pause and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
-    say(text.plain(view(report)))
+    # Each question is preceded by what is new since the last.
+    body = list(account(report))
+    same = next(
+        (n for n, (a, b) in enumerate(zip(body, shown, strict=False)) if a != b), len(shown)
+    )
+    shown[:] = body
+    text.show([*body[same:], *question(report.pause)], Console(stderr=True))
     while True:
         print("Your answer (Enter to answer later): ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline().strip()
@@ -104,7 +113,7 @@ def _interrupted(session: Session, run: Run, own: bool) -> NoReturn:
         say(f"\nThe run waits for you: moot answer {run.id}")
     else:
         client.interrupt(run.id)
-        _keep_folder(session, client.report(run.id))
+        keep_folder(session, client.report(run.id))
         say(f"\nInterrupted. Finished steps are kept; to go on: moot resume {run.id}")
     raise typer.Exit(130)
 

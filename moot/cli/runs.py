@@ -48,7 +48,7 @@ def runs(
                 run.id,
                 time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created)),
                 run.user,
-                run.flow,
+                run.flow.rpartition("/")[2],
                 badge(run.verdict if run.verdict and run.state == "finished" else run.state),
                 one_line(run.title),
             ]

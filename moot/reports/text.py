@@ -66,6 +66,10 @@ def _draw(block: Block) -> RenderableType:
             used = [n for n in range(len(head)) if any(spans(row[n]) for row in rows)]
             top = [styled(head[n], "dim") for n in used]
             body = _grid([top, *([styled(row[n]) for n in used] for row in rows)])
+        case Code(language=language, start=None):
+            body = Text("\n", overflow="fold").join(
+                _code(text, marked, language) for _, text, marked in block.lines()
+            )
         case Code(language=language):
             body = _grid(
                 (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from moot.reports.blocks import Block, Bullets, Code, Heading, Line, Paragraph, Span, Style, Table
 from moot_orchestrator.engine.registry import BUILT_IN
-from moot_orchestrator.records import Usage
+from moot_orchestrator.records import Pause, Usage
 from moot_orchestrator.results import Report
 
 STYLES: dict[str | None, Style] = {
@@ -37,13 +37,26 @@ def cost(usage: Usage) -> str:
     return f"at least {amount}" if usage.priced_usd else "cost unknown"
 
 
-def view(report: Report) -> Iterator[Block]:
+def account(report: Report) -> Iterator[Block]:
+    """What the flow has to tell."""
     yield Heading(report.title or report.flow, 1)
     if report.flow in BUILT_IN:
         # Each built-in flow has a module of its name here, whose `body` yields blocks.
         yield from importlib.import_module(f"moot.reports.{report.flow}").body(report)
     elif report.outcome:
         yield Code(json.dumps(report.outcome, indent=2, ensure_ascii=False), "json")
+
+
+def question(pause: Pause) -> Iterator[Block]:
+    yield Heading("Your turn")
+    yield Paragraph(pause.question)
+    if pause.choices:
+        own_words = ["or your own words"] * pause.free_text
+        yield Bullets([*(Span(choice, "code") for choice in pause.choices), *own_words])
+
+
+def view(report: Report) -> Iterator[Block]:
+    yield from account(report)
     yield from _seats(report)
     if notes := [*report.notes, *_sandbox_note(report)]:
         yield Heading("Notes")
@@ -69,9 +82,8 @@ def ending(report: Report) -> Iterator[Block]:
     if report.detail:
         yield Paragraph(report.detail)
     if report.pause:
-        choices = f" {'|'.join(report.pause.choices)}" if report.pause.choices else " TEXT"
-        yield Paragraph(report.pause.question)
-        yield Paragraph(["Go on with: ", Span(f"moot answer {report.run}{choices}", "code")])
+        yield from question(report.pause)
+        yield Paragraph(["Go on with: ", Span(f"moot answer {report.run} ANSWER", "code")])
     elif report.state != "running" and (unfinished or report.has_failed_steps):
         command = Span(f"moot resume {report.run}", "code")
         yield Paragraph(["To do what is left, paying for nothing twice: ", command])
