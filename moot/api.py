@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from moot.client import follow
-from moot.flows import FlowSource, load_flow_of, register
 from moot.reports.folder import export
 from moot.session import Session, Setup
-from moot.submissions import submission_for
+from moot.submissions.arguments import submission_for
+from moot.submissions.custom import FlowSource, load_flow_of, register
 from moot_orchestrator.records import Budget, Step
 from moot_orchestrator.results import Report
 from moot_orchestrator.seating import Choice

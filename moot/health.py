@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from moot.client import follow
-from moot.review import changeset_submission
 from moot.session import Session, Setup
+from moot.submissions.changeset import changeset_submission
 from moot_orchestrator.changes.git import Git
 from moot_orchestrator.changes.scratch import commit
 from moot_orchestrator.changes.snapshot import freeze

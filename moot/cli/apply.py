@@ -6,10 +6,9 @@ from typing import Annotated, NoReturn
 import typer
 
 from moot.apply import apply_revision
-from moot.cli.attend import finish
+from moot.cli.attend import finish, keep_folder
 from moot.cli.options import FlowOptions, RunName, View
 from moot.cli.output import emit, say
-from moot.reports.folder import export
 from moot.session import Session, Setup
 from moot_orchestrator.errors import ConfigError, MootError
 from moot_orchestrator.results import Report
@@ -53,5 +52,5 @@ def apply_and_finish(
 def _apply(session: Session, run_id: str, file: Path | None, force: bool) -> Report:
     say(f"Applied to {', '.join(apply_revision(session, run_id, file=file, force=force))}.")
     report = session.client.report(run_id)
-    export(session.client, report, session.settings.state() / "runs" / run_id)
+    keep_folder(session, report)
     return report

@@ -13,9 +13,9 @@ from moot.cli.options import FlowOptions, spread
 from moot.cli.output import display, write
 from moot.cli.subject import NoRepo, surroundings
 from moot.connect import connect
-from moot.decide import MAX_ROUNDS, ROUNDS, Rules, decide_submission
 from moot.reports import comparison, markdown
 from moot.session import Session
+from moot.submissions.decide import MAX_ROUNDS, ROUNDS, Rules, decide_submission
 from moot_orchestrator.documents import read_document, read_text
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.results import Report

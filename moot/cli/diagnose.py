@@ -7,8 +7,8 @@ import typer
 from moot.cli.apply import apply_and_finish, check_apply
 from moot.cli.attend import execute, finish
 from moot.cli.options import FlowOptions, spread
-from moot.diagnose import diagnose_submission, read_problem
 from moot.session import Session
+from moot.submissions.diagnose import diagnose_submission, read_problem
 from moot_orchestrator.config_files import load_keys
 
 

@@ -9,8 +9,8 @@ import typer
 from moot.cli.attend import execute, finish
 from moot.cli.options import FlowOptions, spread
 from moot.cli.subject import NoRepo, surroundings, text_of
-from moot.panel import panel_submission
 from moot.session import Session
+from moot.submissions.panel import panel_submission
 from moot_orchestrator.documents import read_text
 from moot_orchestrator.flows.panel_replies import SIZES
 from moot_orchestrator.flows.panel_room import Depth, Rules, Style

@@ -13,8 +13,13 @@ from moot.github.addresses import Site
 from moot.github.api import GitHub
 from moot.github.posting import Conversation
 from moot.github.pulls import Pull, locate, source
-from moot.review import NothingToReview, Rules, changeset_request, changeset_submission
 from moot.session import Session
+from moot.submissions.changeset import (
+    NothingToReview,
+    Rules,
+    changeset_request,
+    changeset_submission,
+)
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.snapshot import freeze
 from moot_orchestrator.changes.working import fetch_pull

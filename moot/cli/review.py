@@ -9,8 +9,13 @@ from moot.cli.apply import apply_and_finish, check_apply
 from moot.cli.attend import execute, finish
 from moot.cli.options import FlowOptions, spread
 from moot.client import Submission
-from moot.review import NothingToReview, Rules, changeset_request, changeset_submission
 from moot.session import Session
+from moot.submissions.changeset import (
+    NothingToReview,
+    Rules,
+    changeset_request,
+    changeset_submission,
+)
 from moot_orchestrator.changes.snapshot import freeze
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.flows.changeset import ChangesetRequest
@@ -88,7 +93,7 @@ def review(
         check_apply(options)
 
     with Session(options.setup()) as session:
-        if pr or post:
+        if pr is not None or post:
             from moot.cli import pull
 
             report = pull.review(session, options, rules, pr, post, allow_empty, base, head, staged)
@@ -123,13 +128,13 @@ def _refuse(when: str, **flags: object) -> None:
 
 
 def _plan(session: Session, source: str, rules: Rules, rounds: int | None) -> Submission:
-    from moot.plan import plan_submission
+    from moot.submissions.plan import plan_submission
     from moot_orchestrator.documents import read_document
 
     return plan_submission(session, read_document(source), source, rules, rounds)
 
 
 def _fix(session: Session, request: ChangesetRequest, rounds: int | None) -> Submission:
-    from moot.fix import fix_submission
+    from moot.submissions.fix import fix_submission
 
     return fix_submission(session, request, rounds)

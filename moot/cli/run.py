@@ -7,8 +7,8 @@ import typer
 from moot.cli.attend import execute, finish
 from moot.cli.options import FlowOptions, spread
 from moot.cli.subject import NoRepo, surroundings, text_of
-from moot.flows import flow_submission
 from moot.session import Session
+from moot.submissions.custom import flow_submission
 from moot_orchestrator.engine.registry import BUILT_IN
 from moot_orchestrator.errors import InputError, MootError
 

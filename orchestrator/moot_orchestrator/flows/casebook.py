@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
-from moot_orchestrator.flows.claims import Text
-from moot_orchestrator.flows.grounding import Capitals
+from moot_orchestrator.flows.fields import Capitals, Text
 from moot_orchestrator.records import Check, Record
 from moot_orchestrator.revisions import Revision
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, ValidationInfo
+from pydantic import BaseModel, Field, ValidationInfo
 from pydantic import field_validator as validator
 
 from moot_orchestrator.changes.records import FileChange
@@ -16,6 +16,7 @@ from moot_orchestrator.findings.grouping import Placed, related, wording
 from moot_orchestrator.findings.merging import as_findings, identical
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.findings.verdict import rank, reaches
+from moot_orchestrator.flows.fields import MaybeText, Text
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.providers import strength
 from moot_orchestrator.records import Seat, Severity, digest
@@ -26,18 +27,15 @@ MAX_CLAIMS = 500
 CONTEXT_LINES = 40
 HUNK_LINES = 300
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
-Optional = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
-
 
 class Said(BaseModel):
     file: str = Field(description="The path from the repository's root")
     line: int = Field(ge=0, description="In the new version of the file; 0 for none")
     severity: Annotated[Severity, AnyCase]
     claim: Text = Field(description="The defect, in one or two sentences")
-    failure: Optional = Field("", description="The input or sequence, and what then goes wrong")
-    fix: Optional = Field("", description="The smallest change that mends it")
-    quote: Optional = Field("", description="The line at fault, copied exactly")
+    failure: MaybeText = Field("", description="The input or sequence, and what then goes wrong")
+    fix: MaybeText = Field("", description="The smallest change that mends it")
+    quote: MaybeText = Field("", description="The line at fault, copied exactly")
 
 
 class Review(BaseModel):

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, ValidationInfo, model_validator
 
 from moot_orchestrator.engine.api import Asked, ask
-from moot_orchestrator.flows.claims import Court, Text
-from moot_orchestrator.flows.grounding import Capitals
+from moot_orchestrator.flows.claims import Court
+from moot_orchestrator.flows.fields import Capitals, Text
 from moot_orchestrator.flows.rounds import listed, standing
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.records import Record, Seat, digest

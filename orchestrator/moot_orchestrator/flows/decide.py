@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
 from moot_orchestrator.engine.api import draft
-from moot_orchestrator.flows.claims import Text
+from moot_orchestrator.flows.fields import Capitals, Text
 from moot_orchestrator.flows.stage import Stage
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.records import Seat
@@ -15,7 +15,6 @@ SIDES = ("advocate", "skeptic")
 ROLES = (*SIDES, "judge")
 NOTICE = "This is an argument between models, not advice. Nobody has checked what they state."
 
-Upper = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
 Score = Annotated[float, Field(strict=True, ge=0, le=10)]
 
 
@@ -43,8 +42,8 @@ class Judgment(BaseModel):
     )
     advocate_score: Score = Field(description="How well the advocate argued: a number, 0 to 10")
     skeptic_score: Score = Field(description="How well the skeptic argued: a number, 0 to 10")
-    stronger_argument: Annotated[Literal["ADVOCATE", "SKEPTIC"], Upper]
-    decision_recommendation: Annotated[Literal["PROCEED", "WAIT", "MODIFY", "REJECT"], Upper]
+    stronger_argument: Annotated[Literal["ADVOCATE", "SKEPTIC"], Capitals]
+    decision_recommendation: Annotated[Literal["PROCEED", "WAIT", "MODIFY", "REJECT"], Capitals]
 
 
 class Speech(BaseModel):

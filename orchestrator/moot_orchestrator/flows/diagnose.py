@@ -19,7 +19,7 @@ from moot_orchestrator.flows.casebook import (
     PatchCheck,
     Proposal,
 )
-from moot_orchestrator.flows.fix import Edits
+from moot_orchestrator.flows.rounds import Edits
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.records import Record, Seat, Step, Verdict, digest
 from moot_orchestrator.results import Result, Target, seat_row

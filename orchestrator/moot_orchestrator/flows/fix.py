@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-from pydantic import BaseModel, Field
-
 from moot_orchestrator.changes.records import Change, FileChange, Tree
 from moot_orchestrator.engine.api import ask, draft, snapshot
 from moot_orchestrator.flows.briefing import Briefing
 from moot_orchestrator.flows.changeset import ChangesetRequest, review_round
-from moot_orchestrator.flows.claims import Text
-from moot_orchestrator.flows.rounds import ROUNDS, Rounds, listed, standing
+from moot_orchestrator.flows.rounds import ROUNDS, Edits, Rounds, listed, standing
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.records import Record, Seat
 from moot_orchestrator.results import Dismissal, Finding, Result
@@ -20,10 +17,6 @@ class FixRequest(Record):
     author: Seat
     rounds: int = ROUNDS
     dismissals: tuple[Dismissal, ...] = ()
-
-
-class Edits(BaseModel):
-    summary: Text = Field(description="What you changed in the files, and what you left and why")
 
 
 def fix(request: FixRequest) -> Result:

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
 from moot_orchestrator.engine.api import Asked, ask
 from moot_orchestrator.findings.merging import as_findings
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.findings.verdict import SEVERITIES
-from moot_orchestrator.flows.claims import MAX_CLAIMS, Text
+from moot_orchestrator.flows.claims import MAX_CLAIMS
+from moot_orchestrator.flows.fields import Capitals, Text
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.records import Record, Seat, Severity, digest
 from moot_orchestrator.results import Claim, Finding
 
 Truth = Literal["CONFIRMED", "WRONG", "UNVERIFIABLE"]
-Capitals = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
 
 
 class Stated(BaseModel):

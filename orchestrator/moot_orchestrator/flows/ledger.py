@@ -7,8 +7,7 @@ from typing import NamedTuple
 from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.flows.sizing import Decision
 from moot_orchestrator.records import Seat, Step
-from moot_orchestrator.results import CoverageRow, SeatRow
-from moot_orchestrator.results import seat_row as seat_row
+from moot_orchestrator.results import CoverageRow, SeatRow, seat_row
 
 
 class Part(NamedTuple):

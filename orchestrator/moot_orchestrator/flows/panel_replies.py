@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, create_model
 
 from moot_orchestrator.config import AnyCase
-from moot_orchestrator.flows.claims import Optional, Text
+from moot_orchestrator.flows.fields import MaybeText, Text
 
 SIZES = range(3, 8)
 MAX_POINTS = 6
@@ -109,7 +109,7 @@ class Vote(BaseModel):
     stance: Stance
     confidence: Level
     relevance: Level = Field(description="How far the point lies in your own domain")
-    deciding_factor: Optional = Field("", description="With `depends`: the fact that decides it")
+    deciding_factor: MaybeText = Field("", description="With `depends`: the fact that decides it")
 
 
 class Summary(BaseModel):

@@ -14,7 +14,8 @@ from moot_orchestrator.engine.api import Asked, ask, draft, snapshot
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.findings.verdict import rank, verdict
 from moot_orchestrator.flows import contradictions, grounding, ledger
-from moot_orchestrator.flows.claims import Court, Review, Text
+from moot_orchestrator.flows.claims import Court, Review
+from moot_orchestrator.flows.fields import Text
 from moot_orchestrator.flows.grounding import Statements
 from moot_orchestrator.flows.ledger import Part
 from moot_orchestrator.flows.rounds import ROUNDS, Rounds, listed, standing

@@ -4,12 +4,19 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from pydantic import BaseModel, Field
+
+from moot_orchestrator.flows.fields import Text
 from moot_orchestrator.prompts import fence
 from moot_orchestrator.records import Seat, Step
 from moot_orchestrator.results import Finding, Result, seat_row
 from moot_orchestrator.revisions import Revision
 
 ROUNDS = 3
+
+
+class Edits(BaseModel):
+    summary: Text = Field(description="What you changed in the files, and what you left and why")
 
 
 @dataclass

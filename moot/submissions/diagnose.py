@@ -6,10 +6,10 @@ import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
-from moot.casting import available, unconfigured
 from moot.client import Submission
 from moot.github.issues import is_issue_url, issue_text
 from moot.session import Session
+from moot.submissions.casting import available, unconfigured
 from moot_orchestrator.changes.snapshot import freeze_tree
 from moot_orchestrator.documents import MAX_BYTES, parse_document, read_text
 from moot_orchestrator.errors import ConfigError, InputError

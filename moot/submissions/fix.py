@@ -1,9 +1,9 @@
 """From a changeset review to one that also mends what it finds."""
 
 from moot.client import Submission
-from moot.plan import authors
-from moot.review import changeset_submission
 from moot.session import Session
+from moot.submissions.changeset import changeset_submission
+from moot.submissions.plan import authors
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.flows.changeset import ChangesetRequest
 from moot_orchestrator.flows.fix import FixRequest

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from moot.client import Submission
-from moot.review import Rules
 from moot.session import Session
+from moot.submissions.changeset import Rules
 from moot_orchestrator.changes.snapshot import freeze_tree
 from moot_orchestrator.documents import Document
 from moot_orchestrator.errors import ConfigError

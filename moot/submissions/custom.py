@@ -13,9 +13,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from moot.casting import available
 from moot.client import Client, Submission
 from moot.session import Session
+from moot.submissions.casting import available
 from moot_orchestrator.engine import registry
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.records import Snapshot, digest

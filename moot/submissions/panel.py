@@ -1,9 +1,9 @@
 """From a topic and some flags to a panel that can be submitted."""
 
-from moot.casting import available, for_debate, unconfigured
 from moot.client import Submission
-from moot.flows import headline
 from moot.session import Session
+from moot.submissions.casting import available, for_debate, unconfigured
+from moot.submissions.custom import headline
 from moot_orchestrator.documents import MAX_BYTES
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.flows.panel_room import PanelRequest, Rules

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from moot.casting import available, for_debate, require, unconfigured
 from moot.client import Submission
 from moot.session import Session
+from moot.submissions.casting import available, for_debate, require, unconfigured
 from moot_orchestrator.documents import Document, read_text
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.flows.decide import ROLES, DecideRequest

@@ -7,14 +7,14 @@ from typing import TypeVar
 
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
-from moot import decide, review
 from moot.client import Submission
-from moot.diagnose import diagnose_submission
-from moot.fix import fix_submission
-from moot.flows import FlowSource, flow_submission, headline
-from moot.panel import panel_submission
-from moot.plan import plan_submission
 from moot.session import Session
+from moot.submissions import changeset, decide
+from moot.submissions.custom import FlowSource, flow_submission, headline
+from moot.submissions.diagnose import diagnose_submission
+from moot.submissions.fix import fix_submission
+from moot.submissions.panel import panel_submission
+from moot.submissions.plan import plan_submission
 from moot_orchestrator.changes.snapshot import freeze, freeze_tree
 from moot_orchestrator.config_files import nearest
 from moot_orchestrator.documents import Document, parse_document, read_document
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class ReviewOptions(review.Rules):
+class ReviewOptions(changeset.Rules):
     base: str | None = None
     head: str | None = None
     staged: bool = False
@@ -76,7 +76,7 @@ def submission_for(
             asked = _checked(DiagnoseOptions, options)
             return diagnose_submission(session, document.text, asked.rounds, asked.test, repo)
         given = _checked(PlanOptions, options)
-        rules = review.Rules(given.fail_on, given.quorum, given.debate)
+        rules = changeset.Rules(given.fail_on, given.quorum, given.debate)
         source = subject.absolute() if isinstance(subject, Path) else "-"
         return plan_submission(session, document, source, rules, given.rounds, repo)
 
@@ -93,10 +93,10 @@ def submission_for(
 def _review(session: Session, repo: Path, rules: ReviewOptions) -> Submission:
     base = rules.base or session.settings.diff_base
     change = freeze(session.vault, repo, base=base, head=rules.head, staged=rules.staged)
-    request = review.changeset_request(session, change, rules)
+    request = changeset.changeset_request(session, change, rules)
     if isinstance(rules, FixOptions):
         return fix_submission(session, request, rules.rounds)
-    return review.changeset_submission(request)
+    return changeset.changeset_submission(request)
 
 
 def _as_document(text: str) -> Document:

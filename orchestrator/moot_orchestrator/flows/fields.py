@@ -1,0 +1,9 @@
+"""Field types for replies. They forgive a model's spacing and letter case, and nothing else."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, StringConstraints
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
+MaybeText = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Capitals = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
