@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
+import tenacity
 from pydantic import TypeAdapter, ValidationError
 
 from moot.client import Exchange, Submission, at_rest
@@ -51,6 +52,7 @@ class RemoteClient:
             timeout=TIMEOUT,
         )
         self._met = False
+        self._heard = 0.0
 
     @functools.cached_property
     def user(self) -> str:
@@ -90,17 +92,13 @@ class RemoteClient:
         return found
 
     def follow(self, run_id: str) -> Iterator[Event]:
-        after, seen, heard = "", None, time.monotonic()
+        after, seen = "", None
         while True:
-            try:
-                for event in self._stream(run_id, after):
-                    heard = time.monotonic()
-                    if event:
+            for attempt in self._patiently():
+                with attempt:
+                    for event in self._stream(run_id, after):
                         after, seen = event.id, event.run or seen
                         yield event
-            except Away as error:
-                self._wait_out(error, heard)
-                continue
             if at_rest(self.run(run_id), seen):
                 return
 
@@ -159,14 +157,15 @@ class RemoteClient:
             with self._request("PUT", f"{home}/{snapshot.tree}/{snapshot.base_tree}", content=pack):
                 pass
 
-    def _stream(self, run_id: str, after: str) -> Iterator[Event | None]:
-        """None is a heartbeat."""
+    def _stream(self, run_id: str, after: str) -> Iterator[Event]:
         path, headers = f"{_run(run_id)}/events", {"Last-Event-ID": after}
         with self._request("GET", path, headers=headers, timeout=STREAM_TIMEOUT) as response:
             for event in httpx2.EventSource(response, max_event_size=None):
+                self._heard = time.monotonic()
                 if event.event == "end":
                     return
-                yield self._parse(Event, event.data) if event.event == "message" else None
+                if event.event == "message":
+                    yield self._parse(Event, event.data)
         raise Away(f"The server at {self._where} broke off the run's events.")
 
     def _get(self, shape: type[T], path: str, **query: Any) -> T:
@@ -174,14 +173,10 @@ class RemoteClient:
         return self._parse(shape, self._fetch(path, params=given).content)
 
     def _fetch(self, path: str, **options: Any) -> httpx2.Response:
-        began = time.monotonic()
-        while True:
-            try:
-                with self._request("GET", path, **options) as response:
-                    response.read()
-                return response
-            except Away as error:
-                self._wait_out(error, began)
+        for attempt in self._patiently():
+            with attempt, self._request("GET", path, **options) as response:
+                response.read()
+        return response
 
     def _post(self, shape: type[T], path: str, body: Record | None = None) -> T:
         """Never sent twice: a run that was started twice would be paid for twice."""
@@ -193,11 +188,19 @@ class RemoteClient:
         except Away as error:
             raise Away(f"{error} `moot runs` shows whether the request took effect.") from error
 
-    def _wait_out(self, error: Away, since: float) -> None:
-        """A server that has never answered is a wrong address, not a break."""
-        if not self._met or time.monotonic() - since > PATIENCE_SECONDS:
-            raise error
-        time.sleep(RETRY_SECONDS)
+    def _patiently(self) -> tenacity.Retrying:
+        """Wait out a break. A server that has never answered is a wrong address, not a break."""
+
+        def hopeless(state: tenacity.RetryCallState) -> bool:
+            silence = time.monotonic() - max(state.start_time, self._heard)
+            return not self._met or silence > PATIENCE_SECONDS
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Away),
+            wait=tenacity.wait_fixed(RETRY_SECONDS),
+            stop=hopeless,
+            reraise=True,
+        )
 
     @contextmanager
     def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
@@ -218,7 +221,8 @@ class RemoteClient:
         try:
             detail = wire.Problem.model_validate_json(response.read()).error
         except ValidationError:
-            detail = f"{self._where} answered {code} {response.reason_phrase}. Check MOOT_URL."
+            remedy = "See the server's log." if code >= 500 else "Check MOOT_URL."
+            detail = f"{self._where} answered {code} {response.reason_phrase}. {remedy}"
         if code in (502, 503, 504):
             return Away(detail)
         return {status: kind for kind, status in wire.STATUS.items()}.get(code, MootError)(detail)

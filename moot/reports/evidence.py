@@ -57,13 +57,14 @@ def conversation(finding: Finding) -> Iterator[Speech]:
         yield Speech(claim.seat, "claims", claim.claim * (claim.claim != finding.claim), more)
     for number, ruling in enumerate(finding.rulings):
         verifier = ruling.verifier.removeprefix("verifier:")
-        yield Speech(verifier, ruling.status, ruling.reason, (("Evidence", ruling.evidence),), True)
+        act = f"(verifier) rules it {ruling.status}"
+        yield Speech(verifier, act, ruling.reason, (("Evidence", ruling.evidence),), True)
         for reply in finding.rebuttals if number == 0 else ():
             yield Speech(
                 reply.seat, "stands by it" if reply.stands else "withdraws", reply.argument
             )
     if finding.dismissed_by:
-        yield Speech(finding.dismissed_by, "dismissed", finding.reason)
+        yield Speech(finding.dismissed_by, "dismissed it", finding.reason)
     elif finding.reason and not (finding.rulings and finding.rulings[-1].reason == finding.reason):
         yield Speech("Moot", finding.status, finding.reason)
 

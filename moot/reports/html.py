@@ -91,7 +91,8 @@ def run_page(report: Report, change: Change | None = None, bounded: bool = False
         seats = blocks.index(Heading("Seats")) if report.seats else len(blocks)
         blocks[seats:seats] = evidence.diagnosis(report)
     sections = _sections(blocks[: limits["blocks"]])
-    reviewers = [seat.name for seat in report.seats if seat.state == "delivered"]
+    asked = {step.seat for step in report.steps if step.role == "review"}
+    reviewers = [s.name for s in report.seats if s.state == "delivered" and s.name in asked]
     order = ("failed", "skipped", "planned", "reviewed")
     return {
         "report": report,

@@ -4,7 +4,7 @@ import json
 import re
 import tempfile
 from collections.abc import Iterator
-from typing import IO, Annotated
+from typing import IO, Annotated, Any
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
@@ -26,6 +26,7 @@ MAX_SUBMISSION = 64 << 20
 MAX_LABEL = 1000
 REMEMBERED_TREES = 100
 PROJECT = "^[0-9a-zA-Z]{1,64}$"
+STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 Project = Annotated[str, Path(pattern=PROJECT)]
 TreeId = Annotated[str, Path(pattern="^[0-9a-f]{40}$")]
@@ -34,6 +35,10 @@ Name = Annotated[str, Path(description="A run's id, a unique prefix of it, or `l
 router = APIRouter(
     prefix=wire.PREFIX, responses={"4XX": {"model": wire.Problem}, "503": {"model": wire.Problem}}
 )
+
+
+class NewRun(Submission, wire.Body):
+    model_config = wire.Body.model_config
 
 
 @router.get("/me")
@@ -69,7 +74,7 @@ def runs(
 
 
 @router.post("/runs", status_code=201, max_body_size=MAX_SUBMISSION)
-def submit(visit: Visit, submission: Submission) -> Run:
+def submit(visit: Visit, submission: NewRun) -> Run:
     """Start a run. Upload its snapshot first."""
     _check(visit.site, submission)
     return visit.client.submit(submission)
@@ -92,14 +97,14 @@ def input(visit: Visit, name: Name) -> Response:
     return Response(visit.client.input(visit.client.run(name).id), media_type="application/json")
 
 
-@router.get("/runs/{name}/exchanges", response_class=EventSourceResponse)
+@router.get("/runs/{name}/exchanges", response_class=Response, responses=STREAM)
 def exchanges(visit: Visit, name: Name) -> Response:
     """Each step with its question and its turns, one a server-sent event."""
     found = visit.client.exchanges(visit.client.run(name).id)
     return EventSourceResponse(format_sse_event(data_str=each.model_dump_json()) for each in found)
 
 
-@router.get("/runs/{name}/events", response_class=EventSourceResponse)
+@router.get("/runs/{name}/events", response_class=Response, responses=STREAM)
 def events(visit: Visit, name: Name, last_event_id: Annotated[str, Header()] = "") -> Response:
     """The run's events from its first, or after `Last-Event-ID`, then `end` once it is at rest."""
     frames = visit.site.feeds.watch(visit.client.run(name).id, last_event_id, visit.fingerprint)

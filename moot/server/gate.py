@@ -10,7 +10,6 @@ from moot.server import layout, wire
 from moot.server.site import Site, Visitor
 from moot.server.tokens import fingerprint
 from moot_orchestrator.errors import MootError, StoreError
-from moot_orchestrator.records import Record
 
 OPEN = ("/healthz", "/signin")
 COOKIE = "moot_token"
@@ -78,7 +77,7 @@ def refusal(request: Request, error: MootError, code: int | None = None) -> Resp
     return response
 
 
-class SignIn(Record):
+class SignIn(wire.Body):
     token: str
 
 

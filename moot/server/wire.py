@@ -68,21 +68,22 @@ class Open(Record):
     """None if you have not reviewed the branch before."""
 
 
-class Answer(Record):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+class Body(Record):
+    # Not deferred as other records are: pydantic would warn about FastAPI's use of it.
+    model_config = ConfigDict(defer_build=False, use_attribute_docstrings=True)
 
+
+class Answer(Body):
     text: str
     pause: str = ""
     """The id of the question that is meant. If given, no other question gets this answer."""
 
 
-class Applied(Record):
+class Applied(Body):
     digest: str
 
 
-class Dismiss(Record):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class Dismiss(Body):
     finding: str
     reason: str | None
     """Null lets the finding count again."""

@@ -11,10 +11,10 @@ let requests = 0;
 
 function localTimes() {
   for (const time of document.querySelectorAll("time")) {
-    time.textContent = new Date(time.dateTime).toLocaleString([], {
-      dateStyle: "medium",
-      timeStyle: "short",
-    });
+    const date = new Date(time.dateTime);
+    const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+    const parts = { year, month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
+    time.textContent = date.toLocaleString([], parts);
   }
 }
 

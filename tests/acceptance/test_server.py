@@ -1,0 +1,169 @@
+"""The command line and the Python API, through `moot serve`."""
+
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.acceptance import test_diagnose
+from tests.support.cluster import free_port, until
+from tests.support.server import Server
+
+AGENT = """
+def reply(step, prompt):
+    while flag("hold"):
+        time.sleep(0.1)
+    if flag("fail"):
+        sys.exit("out of order")
+    if step["role"] == "review":
+        assert "def mean" in open("app.py").read()
+        return dict(findings=[claim("Divides by zero")])
+    return dict(status="confirmed", reason="It does", groups=[])
+"""
+REVIEW = ("review", "--seats", "a")
+
+
+def test_a_review_is_run_read_and_dismissed_by_someone_who_has_only_a_token(moot):
+    moot.script(AGENT)
+    moot.env["MOOT_USER"] = "mallory"
+    with Server(moot) as server:
+        done = moot.json(*REVIEW)
+        [finding] = done.report["findings"]
+        assert (done.code, done.report["user"], finding["status"]) == (1, "ann", "confirmed")
+        assert "review/a: done" in done.err
+        assert not (moot.state / "moot.db").exists()
+
+        moot("show", done.report["run"][:6], "--export", moot.folder / "out")
+        assert "Divides by zero" in (moot.folder / "out/steps/review/a/reply.txt").read_text()
+        assert moot.json("stats").report["seats"][0]["alone"] == 1
+        assert len(moot.json("workers").report["workers"]) == bool(moot.cluster)
+
+        bob = {"MOOT_TOKEN": server.tokens["bob"]}
+        assert moot("dismiss", finding["id"], "--reason", "Never empty", env=bob).code == 0
+        again = moot.json(*REVIEW)
+        assert (again.code, again.report["findings"][0]["dismissed_by"]) == (0, "bob")
+        assert [run["verdict"] for run in moot.json("runs").report] == ["APPROVED"] * 2
+
+
+def test_only_its_owner_or_an_admin_controls_a_run(moot):
+    moot.script(AGENT)
+    moot.flag("hold")
+    with Server(moot) as server:
+        run = moot(*REVIEW, "--detach").out.strip()
+        refused = moot("cancel", run, env={"MOOT_TOKEN": server.tokens["bob"]})
+        assert (refused.code, "is ann's" in refused.err) == (2, True)
+        for verb in ("resume", "answer", "applied"):
+            body = {"text": "yes", "digest": "0"}
+            assert server.api("POST", f"/runs/{run}/{verb}", "bob", json=body).status_code == 403
+        assert server.api("GET", f"/runs/{run}", "bob").json()["state"] == "running"
+
+        cancelled = server.api("POST", f"/runs/{run}/cancel", "root").json()
+        assert cancelled["detail"] == "It was cancelled by root."
+        moot.flag("hold", False)
+        assert moot.json("resume", "last").report["verdict"] == "REVISE"
+
+
+def test_a_paused_run_is_answered_and_its_patch_applied(local):
+    file = test_diagnose.table(local, critique=test_diagnose.STUBBORN)
+    with Server(local) as server:
+        paused = local.json("diagnose", test_diagnose.PROBLEM, "--rounds", "1").report
+        assert paused["state"] == "paused"
+        stale = server.api("POST", "/runs/last/answer", json={"text": "A", "pause": "another"})
+        assert stale.status_code == 409
+        assert local("answer", "last", "b").code == 0
+        assert (local("apply", "last").code, file.read_text()) == (0, test_diagnose.MENDED)
+        assert local.json("show").report["outcome"]["revision"]["applied"]
+
+
+def test_the_python_api_works_through_the_server(local):
+    local.script(AGENT)
+    program = """
+import moot
+with moot.start("changeset", seats="a") as run:
+    print([step.state for step in run.watch() if step.role == "review"], run.wait().user)
+"""
+    with Server(local) as server:
+        done = subprocess.run(
+            [sys.executable, "-c", program],
+            cwd=local.repo.path,
+            env=local.env | {"PATH": server.env["PATH"]},
+            capture_output=True,
+            text=True,
+        )
+    assert done.stdout == "['queued', 'running', 'done'] ann\n", done.stderr
+
+
+@pytest.mark.parametrize("moot", ["cluster"], indirect=True)
+def test_a_watcher_outlives_its_server_and_sees_each_event_once(moot):
+    moot.script(AGENT)
+    moot.flag("hold")
+    with Server(moot) as server:
+        watcher = moot.start(*REVIEW)
+        while "review/a: started" not in (line := watcher.stderr.readline()):
+            assert line
+        server.process.kill()
+        server.stop()
+        moot.flag("hold", False)
+        until(lambda: next(server.store.runs()).state == "finished")
+        server.start()
+        done = moot.wait(watcher)
+    assert (done.code, "Divides by zero" in done.out) == (1, True)
+    assert [done.err.count(f"review/a: {word}") for word in ("started", "done")] == [0, 1]
+
+
+def test_stopping_a_local_server_leaves_its_runs_resumable(local):
+    local.script(AGENT)
+    local.flag("hold")
+    with Server(local) as server:
+        watcher = local.start(*REVIEW, "--format", "json")
+        until(lambda: server.watchers() or watcher.poll() is not None)
+        assert watcher.poll() is None, local.wait(watcher).err
+        server.stop()
+        assert next(server.store.runs()).detail == "It was interrupted."
+        local.flag("hold", False)
+        server.start()
+        assert local.wait(watcher).report["state"] == "interrupted"
+        assert local("resume", "last").code == 1
+
+
+def test_a_token_is_printed_once_kept_hashed_and_stops_at_once_when_revoked(moot):
+    moot.script(AGENT)
+    moot.flag("hold")
+    with Server(moot) as server:
+        [token] = server.command("token", "create", "eve").stdout.splitlines()
+        assert token[5:] not in json.dumps(server.store.items("tokens"))
+        listed = server.command("token", "list").stdout
+        assert (listed.split().count("admin"), "eve" in listed, token in listed) == (1, True, False)
+
+        moot(*REVIEW, "--detach")
+        run = next(server.store.runs()).id
+        watcher = moot.start("watch", run, env={"MOOT_TOKEN": f"{token}\r\n"})
+        until(server.watchers)
+        assert server.command("token", "revoke", "Eve").returncode == 0
+        server.tokens["eve"] = token
+        assert server.api("GET", "/runs", "eve").status_code == 401
+        stopped = moot.wait(watcher)
+        assert (stopped.code, "revoked" in stopped.err) == (3, True)
+        assert server.store.run(run).state == "running"
+
+
+@pytest.mark.parametrize(
+    ("url", "token", "cause"),
+    [
+        ("http://127.0.0.1:{port}", "moot_0", "Check that `moot serve` is running"),
+        ("http://127.0.0.1:{port}", "", "MOOT_TOKEN must hold a token"),
+        ("127.0.0.1:{port}", "moot_0", "MOOT_URL must look like"),
+        ("http://127.0.0.1:{port}/signin?token=moot_0", "moot_0", "MOOT_URL must look like"),
+    ],
+)
+def test_a_wrong_address_or_token_names_the_cause(local, url, token, cause):
+    done = local("runs", env={"MOOT_URL": url.format(port=free_port()), "MOOT_TOKEN": token})
+    assert (done.code, cause in done.err, "moot_0" in done.err) == (2, True, False)
+
+
+def test_a_port_that_is_taken_is_reported(local):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = local("serve", "--port", taken.getsockname()[1])
+    assert (done.code, "--port" in done.err, done.out) == (2, True, "")
