@@ -12,6 +12,8 @@ from moot_orchestrator.records import Effort, Record, Severity
 SandboxName = Literal["auto", "bwrap", "sandbox-exec", "docker", "none"]
 UNTRUSTED = "untrusted"
 Kind = Literal["api", "command", "analyser", "codex", "claude", "gemini", "opencode", "agy", "acp"]
+PROGRAMS = ("codex", "claude", "gemini", "opencode", "agy")
+"""The kinds that are the name of a program."""
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 
 from moot_orchestrator import personas
-from moot_orchestrator.config import UNTRUSTED, Config, SeatConfig
+from moot_orchestrator.config import PROGRAMS, UNTRUSTED, Config, SeatConfig
 from moot_orchestrator.config_checks import nearest
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.model_names import SUGGESTED
@@ -68,8 +68,10 @@ class Bench:
             return self._build(
                 name, SeatConfig(agent=name, repo_access=self._config.may_read(name))
             )
-        known = [*self._config.seats, *personas.NAMES, *self._offers]
-        raise ConfigError(f"No seat, persona or agent is named {name!r}. {nearest(name, known)}")
+        hint = nearest(name, [*self._config.seats, *personas.NAMES, *self._offers])
+        if (kind := name.lower()) in PROGRAMS:
+            hint = f'Define [agents.{kind}] with kind = "{kind}", or run `moot init`.'
+        raise ConfigError(f"No seat, persona or agent is named {name!r}. {hint}")
 
     def lens(self, name: str) -> Seat:
         """The configured seat that bears a persona's name, else that persona on the next agent."""

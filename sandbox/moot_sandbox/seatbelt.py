@@ -48,6 +48,12 @@ BASE = """\
 (allow file-read* file-write-data file-ioctl
   (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
 (allow file-read-metadata (literal "/dev/stdin") (literal "/dev/stdout") (literal "/dev/stderr"))
+
+; Some agents run each command on a new terminal. The extension leaves out the user's terminals.
+(allow pseudo-tty)
+(allow file-read* file-write* file-ioctl
+  (literal "/dev/ptmx")
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
 """
 
 NETWORK = """\

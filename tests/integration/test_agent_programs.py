@@ -201,6 +201,10 @@ def test_a_seat_without_the_repository_has_no_tools_and_an_alias_finds_its_model
     assert mock.requests[0].model.startswith("claude-opus")
 
 
+def test_a_seat_without_the_repository_may_answer_after_a_failed_call():
+    assert turn("codex", calling(READ["codex"]))[0].failure is None
+
+
 def test_no_net_starts_no_program():
     output, requests = turn("codex", calling(), no_net=True)
     assert (output.failure, requests) == ("unconfigured", [])
@@ -229,15 +233,21 @@ def test_installed_programs_are_discovered():
     assert list(agents.discover(os.environ)) == list(MODELS)
 
 
-def test_agy_gets_its_documented_command_line_and_its_result_is_read():
+@pytest.mark.parametrize(("level", "effort"), [("", "xhigh"), ("", None), ("-high", "low")])
+def test_agy_gets_its_documented_command_line_and_its_result_is_read(level, effort):
     script = """
         cat >&2; echo "$@" >&2; cat ~/.gemini/antigravity-cli/settings.json >&2
         echo '{"event": "result", "result": {"status": "SUCCESS", "response": "done"}}'
     """
-    agent = {"kind": "agy", "model": "gemini-3.8-flash", "command": ["sh", "-c", script, "agy"]}
+    agent = {
+        "kind": "agy",
+        "model": f"gemini-3.8-flash{level}",
+        "command": ["sh", "-c", script, "agy"],
+    }
     with MockModel() as mock:
-        output = ask(agent, keys=mock.env(), effort="xhigh")
+        output = ask(agent, keys=mock.env(), effort=effort)
     assert (output.failure, output.text) == (None, "done")
+    assert ("the effort in its model's id" in output.detail) == bool(level)
     for expected in (
         '{"event": "user", "message": {"role": "user", "content": "Review this."}}',
         "--input-format stream-json --output-format stream-json --print-timeout",

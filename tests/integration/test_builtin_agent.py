@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import mock_model
 from tests.support.mock_model import MockModel, Reply
 from tests.support.programs import ask, plant
 
@@ -82,7 +83,48 @@ def test_a_base_url_gets_the_whole_model_name_and_nothing_of_an_openai_account()
 
 def test_no_net_calls_no_provider():
     output, requests = turn(lambda request: DONE, no_net=True)
-    assert (output.failure, requests) == ("unconfigured", [])
+    assert (output.failure, requests, output.usage.cost_usd) == ("unconfigured", [], 0)
+
+
+def own_server(script, workdir=None, prompt="Review this.", **agent):
+    with MockModel(script) as mock:
+        agent |= {"model": "qwen3", "base_url": mock.url + "/v1"}
+        return ask(agent, workdir, prompt=prompt, effort="high"), mock.requests
+
+
+@pytest.mark.parametrize("more", [{}, {"usage": {"prompt_tokens": 7}}])
+def test_a_server_may_answer_with_nothing_but_the_message(more, monkeypatch):
+    bare = {"choices": [{"message": {"role": "assistant", "content": DONE}}]} | more
+    monkeypatch.setitem(mock_model.WRITERS, "chat", lambda request, reply: (bare, []))
+    output, _ = own_server(lambda request: DONE)
+    assert (output.failure, output.text, output.usage.cost_usd) == (None, DONE, None)
+
+
+def test_a_reply_that_is_no_completion_is_shown_and_its_cost_is_unknown(monkeypatch):
+    error = {"error": "Unexpected endpoint"}
+    monkeypatch.setitem(mock_model.WRITERS, "chat", lambda request, reply: (error, []))
+    output, _ = own_server(lambda request: DONE)
+    assert (output.failure, output.usage.cost_usd) == ("invalid", None)
+    assert "Unexpected endpoint" in output.detail
+
+
+def test_a_server_without_tools_is_told_of_the_remedy_and_then_gets_a_plain_request(repo):
+    def script(request):
+        return Reply("qwen3 does not support tools", status=400) if request.tools else DONE
+
+    assert "max_tool_calls = 0" in own_server(script, repo)[0].detail
+    output, [request] = own_server(script, repo, max_tool_calls=0)
+    assert (output.failure, request.body["stream"]) == (None, False)
+    assert set(request.body) == {"model", "messages", "stream"}
+
+
+@pytest.mark.parametrize(
+    ("read", "failure"),
+    [(2051, "too_long"), (4095, "too_long"), (8192, None), (1500, None), (0, None)],
+)
+def test_a_server_that_cuts_the_prompt_to_its_window_gives_no_review(read, failure):
+    output, _ = own_server(lambda request: Reply(DONE, tokens=(read, 5)), prompt="+ab\n" * 8000)
+    assert output.failure == failure
 
 
 @pytest.mark.parametrize("model", MODELS)

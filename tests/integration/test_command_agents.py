@@ -8,7 +8,6 @@ import pytest
 
 from moot_orchestrator.config import AgentConfig
 from moot_worker import agents
-from moot_worker.agents import analyser
 from tests.support.programs import ask, plant
 
 RUFF = {"kind": "analyser"}
@@ -137,7 +136,6 @@ def test_a_file_that_does_not_parse_is_one_finding_and_new_syntax_is_none(tmp_pa
 def test_ruff_says_when_it_can_read_nothing_and_only_reviews(tmp_path):
     output, found = analyse(RUFF, tmp_path, {"a.js": "x"}, {"a.js": [[1, 1]]})
     assert (found, output.detail) == ([], "it can read none of these files")
-    assert not analyser.covers(AgentConfig(**RUFF), "a.js")
     assert ask(RUFF, tmp_path, role="verify").failure == "unconfigured"
 
 

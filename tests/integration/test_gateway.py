@@ -19,7 +19,7 @@ ASK = {"model": "gpt-5.5", "messages": [{"role": "user", "content": "hello"}]}
 
 @contextmanager
 def gateway(url, model="gpt-5.5", throttled=lambda seconds: None):
-    proxy = Proxy(Endpoint("openai", model, url + "/v1", ("KEY",), "the-real-key"), throttled)
+    proxy = Proxy(Endpoint("openai", model, url + "/v1", ("KEY",), "the-real-key", True), throttled)
     with (
         proxy.open(60) as path,
         httpx2.Client(
@@ -68,6 +68,34 @@ def test_with_an_alias_the_first_model_that_fits_is_the_only_one():
         for model in ("haiku-5", "opus-5", "opus-4", "opus-5"):
             client.post(CHAT, json=ASK | {"model": model})
     assert [request.model for request in mock.requests] == ["opus-5", "opus-5"]
+
+
+def test_a_preview_counts_as_its_model_and_another_is_refused_with_the_remedy():
+    with MockModel() as mock, gateway(mock.url, "gemini-3.1-pro") as (proxy, client):
+        for model in ("gemini-3.1-pro-preview-customtools", "gemini-3.1-pro-image"):
+            client.post(CHAT, json=ASK | {"model": model})
+    assert len(mock.requests) == 1
+    assert "'gemini-3.1-pro-image'; to allow that" in proxy.refusal
+
+
+TOO_LONG = Reply("prompt is too long", status=400)
+
+
+@pytest.mark.parametrize(
+    ("replies", "failure"),
+    [
+        ([TOO_LONG, "Of a summary"], "too_long"),
+        ([Reply("Of the end", tokens=(2051, 5)), "More"], "too_long"),
+        (["Of all", TOO_LONG, "Of a summary"], None),
+    ],
+)
+def test_no_later_answer_makes_up_for_a_prompt_that_was_never_read_whole(replies, failure):
+    long = ASK | {"messages": [{"role": "user", "content": "+ab\n" * 8000}]}
+    script = iter(replies)
+    with MockModel(lambda request: next(script)) as mock, gateway(mock.url) as (proxy, client):
+        for _ in replies:
+            client.post(CHAT, json=long)
+    assert (proxy.fault[0], proxy.hopeless.is_set()) == (failure, bool(failure))
 
 
 def test_only_tools_that_run_in_the_sandbox_are_passed_on():

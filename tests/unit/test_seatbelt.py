@@ -81,3 +81,11 @@ def test_a_network_opens_no_unix_socket_but_the_resolvers():
     assert re.findall(r"\(allow network-outbound.*", command(Policy(network=True))[1][2]) == [
         '(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))'
     ]
+
+
+def test_a_command_may_open_a_new_terminal_but_none_of_the_users():
+    profile = command(Policy())[1][2]
+    assert "(allow pseudo-tty)" in profile
+    [terminals] = re.findall(r".*/dev/tty.*", profile)
+    assert "(require-all" in terminals
+    assert '(extension "com.apple.sandbox.pty")' in terminals

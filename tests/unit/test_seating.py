@@ -152,3 +152,8 @@ def test_untrusted_holds_however_it_is_asked_for(choice, own):
     assert not any(seat.repo_access for seat in [*dealer.chosen(), *dealer.verifiers()])
     with pytest.raises(ConfigError, match="--test needs the repository"):
         dealer.require_trust("--test")
+
+
+def test_a_program_that_is_no_agent_yet_is_named_with_the_way_to_define_it():
+    with pytest.raises(ConfigError, match='with kind = "opencode", or run `moot init`'):
+        Bench(validate({}, "test"), OFFERS, Choice(seats=("OpenCode",))).chosen()

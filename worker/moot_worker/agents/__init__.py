@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from typing import cast, get_args
 
-from moot_orchestrator.config import AgentConfig, Kind
+from moot_orchestrator.config import PROGRAMS, AgentConfig, Kind
 from moot_orchestrator.providers import vendor_of
 from moot_worker.agents.base import Agent
 from moot_worker.agents.endpoints import OWN_PROVIDERS, endpoint_of
@@ -25,10 +25,15 @@ def describe(agent: AgentConfig) -> tuple[str, str]:
     return agent.vendor or vendor, agent.provider or provider
 
 
+def suffixes(agent: AgentConfig) -> tuple[str, ...]:
+    """The only files that the agent can review, which limits just the bundled ruff. Empty: all."""
+    return (".py", ".pyi") if agent.kind == "analyser" and not agent.command else ()
+
+
 def discover(keys: Mapping[str, str]) -> dict[str, AgentConfig]:
     """The installed agent programs. Each one's `problem` says what it still lacks."""
     return {
         kind: AgentConfig.model_validate({"kind": kind})
-        for kind in ("codex", "claude", "gemini", "opencode", "agy")
+        for kind in PROGRAMS
         if shutil.which(kind, path=keys.get("PATH"))
     }

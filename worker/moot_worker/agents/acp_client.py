@@ -8,7 +8,8 @@ from acp import schema
 from pydantic import ValidationError
 
 from moot_orchestrator.records import Failure
-from moot_worker.agents.program import NO_EFFORT, Setting
+from moot_worker.agents.endpoints import NO_EFFORT
+from moot_worker.agents.program import Setting
 
 READING = {"read", "search", "think"}
 WRITING = {"edit", "delete", "move"}

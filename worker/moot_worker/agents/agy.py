@@ -2,6 +2,7 @@
 
 import json
 
+from moot_worker.agents.endpoints import AGY_LEVEL
 from moot_worker.agents.program import Event, Heard, Launch, Program, Setting, option
 
 
@@ -9,13 +10,21 @@ class Agy(Program):
     name = "agy"
 
     def launch(self, setting: Setting) -> Launch:
+        model, effort = setting.endpoint.model, setting.effort and setting.effort.removeprefix("x")
+        # It refuses a model with no effort, and one whose id names another effort.
+        if level := AGY_LEVEL.search(setting.task.agent.model or ""):
+            if effort and effort != level[1]:
+                setting.heard.note = f"it ran at the effort in its model's id, {level[1]}"
+            effort = level[1]
+        elif model:
+            effort = effort or "high"
         # No -p: it would take the next argument for the prompt.
         arguments = [
             *("--input-format", "stream-json", "--output-format", "stream-json"),
             *("--print-timeout", f"{int(setting.task.seconds_left) + 10}s"),
             *("--add-dir", setting.workdir, "--disable-slash-commands"),
-            *option("--model", setting.endpoint.model),
-            *option("--effort", setting.effort and setting.effort.removeprefix("x")),
+            *option("--model", model),
+            *option("--effort", effort),
         ]
         if setting.tools("", "", "run"):
             # Else a refused command ends the turn with no answer. The sandbox is the limit.

@@ -10,6 +10,7 @@ from moot_orchestrator.config import AgentConfig
 from moot_orchestrator.records import Severity, Usage
 from moot_sandbox.interface import Policy
 from moot_sandbox.programs import search_path
+from moot_worker.agents import suffixes
 from moot_worker.agents.base import Output, Task
 from moot_worker.agents.processes import decode, fault, locate, missing, tail
 from moot_worker.agents.sarif import Alert, alerts
@@ -33,11 +34,6 @@ _RUFF_ARGUMENTS = (
 _MAX_LOG = 64 * 2**20
 
 
-def covers(agent: AgentConfig, path: str) -> bool:
-    """Whether the tool's silence about this file means that it was checked."""
-    return bool(agent.command) or path.endswith((".py", ".pyi"))
-
-
 def problem(agent: AgentConfig, keys: Mapping[str, str], sandbox: str) -> str:
     return missing(agent.command[0], agent, keys) if agent.command else ""
 
@@ -47,7 +43,8 @@ def answer(task: Task) -> Output:
     if task.question.role != "review" or workdir is None:
         detail = "an analyser can only review files; give this step to a model"
         return Output(usage=Usage(), failure="unconfigured", detail=detail)
-    files = [f for f in task.question.files if covers(agent, f) and _regular(workdir / f)]
+    endings = suffixes(agent) or ("",)
+    files = [f for f in task.question.files if f.endswith(endings) and _regular(workdir / f)]
     if not files:
         return Output('{"findings": []}', usage=Usage(), detail="it can read none of these files")
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping
 
 from moot_orchestrator.config import AgentConfig
+from moot_orchestrator.records import Usage
 from moot_worker.agents.base import Output, Task
 from moot_worker.agents.endpoints import NO_NET, endpoint_of
 from moot_worker.agents.tools import toolbox
@@ -20,13 +21,13 @@ def problem(agent: AgentConfig, keys: Mapping[str, str], sandbox: str) -> str:
 
 def answer(task: Task) -> Output:
     endpoint = endpoint_of(task.agent, task.keys)
-    if task.no_net and not (task.agent.base_url and endpoint.loopback):
-        return Output(failure="unconfigured", detail=NO_NET)
+    if task.no_net and not endpoint.local:
+        return NO_NET
     if endpoint.problem:
-        return Output(failure="unconfigured", detail=endpoint.problem)
+        return Output(usage=Usage(), failure="unconfigured", detail=endpoint.problem)
     with _importing:
         from moot_worker.agents import loop, models
 
         model, http = models.connect(endpoint, task.seconds_left)
     with toolbox(task) as tools:
-        return endpoint.finish(loop.converse(task, model, http, tools))
+        return endpoint.finish(loop.converse(task, endpoint, model, http, tools))

@@ -1,6 +1,7 @@
 """Where an agent's model is, and which key may be sent there."""
 
 import ipaddress
+import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,10 +10,18 @@ from urllib.parse import urlsplit
 
 from moot_orchestrator.config import AgentConfig
 from moot_orchestrator.providers import PROVIDERS, split_model
+from moot_orchestrator.records import Usage
 from moot_worker.agents.base import Output
 
 OWN_PROVIDERS = {"codex": "openai", "claude": "anthropic", "gemini": "google", "agy": "google"}
-NO_NET = "--no-net allows only an agent whose base_url is on this machine"
+NO_NET = Output(
+    usage=Usage(),
+    failure="unconfigured",
+    detail="--no-net allows only an agent whose base_url is on this machine",
+)
+NO_EFFORT = "effort cannot be set for this model, so it ran at its default"
+AGY_LEVEL = re.compile(r"-(low|medium|high)$")
+"""Antigravity's ids can end in an effort, which the provider's name for the model lacks."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,8 @@ class Endpoint:
     url: str
     key_names: tuple[str, ...]
     key: str = field(repr=False)
+    custom: bool = False
+    """The URL is the agent's `base_url`."""
 
     @property
     def loopback(self) -> bool:
@@ -31,6 +42,24 @@ class Endpoint:
             return ipaddress.ip_address(host).is_loopback
         except ValueError:
             return host == "localhost"
+
+    @property
+    def local(self) -> bool:
+        return self.custom and self.loopback
+
+    def truncation(self, characters: int, tokens: int) -> str:
+        """Why the server seems to have read only part of a prompt; empty if it does not.
+
+        Ollama cuts a prompt to its window, or to half of it, and answers as if it had not. The one
+        sign is a count of tokens at that round size, and too low for the text.
+        """
+        round_size = tokens > 1000 and abs(tokens - round(tokens / 1024) * 1024) <= 4
+        if not (self.custom and round_size and characters > 5 * tokens):
+            return ""
+        return (
+            f"the server read only {tokens} tokens of {characters} characters, so it cut the "
+            "prompt; raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH)"
+        )
 
     @property
     def problem(self) -> str:
@@ -48,6 +77,8 @@ class Endpoint:
             "quota": "add credit or wait for the quota, then resume the run",
             "too_long": "set context_tokens for this agent, or choose a model with a larger window",
         }.get(output.failure or "")
+        if output.failure == "rejected" and self.custom and "tool" in output.detail.lower():
+            remedy = "a model without tools needs the built-in agent, with max_tool_calls = 0"
         detail = f"{output.detail.rstrip('.')}; {remedy}" if remedy else output.detail
         return replace(output, detail=self.hide(detail), transcript=self.hide(output.transcript))
 
@@ -63,6 +94,8 @@ def program_of(agent: AgentConfig) -> str:
 def endpoint_of(agent: AgentConfig, keys: Mapping[str, str]) -> Endpoint:
     model = agent.model or ""
     program = program_of(agent)
+    if program == "agy":
+        model = AGY_LEVEL.sub("", model)
     provider = OWN_PROVIDERS.get(program, "")
     url = agent.base_url or ""
     names: tuple[str, ...] = ()
@@ -75,7 +108,7 @@ def endpoint_of(agent: AgentConfig, keys: Mapping[str, str]) -> Endpoint:
     if agent.key_env:
         names = (agent.key_env,)
     key = next((keys[name].strip() for name in names if keys.get(name)), "")
-    return Endpoint(provider, model, url.rstrip("/"), names, key)
+    return Endpoint(provider, model, url.rstrip("/"), names, key, bool(agent.base_url))
 
 
 def error_text(status: int, body: object) -> str:

@@ -20,7 +20,8 @@ NOTE = (
 )
 _NAMES = re.compile(
     r"(\.(claude|codex|gemini|opencode|agents?|antigravity|cursor|copilot|qwen|kimi|kiro|factory)"
-    r"|_agents?|\.claude\.json|\.?mcp\.json|opencode\.jsonc?|\.acpxrc\.json|\.cursorrules"
+    r"|\.antigravity(cli|\.md)|_agents?|\.claude\.json|\.?mcp\.json"
+    r"|opencode\.jsonc?|\.acpxrc\.json|\.cursorrules"
     r"|(claude|agents?|gemini|qwen|context|copilot-instructions)(\.local|\.override)?\.md"
     # These hide files from an agent's search.
     r"|\.(gemini|cursor|qwen|rg)?ignore"

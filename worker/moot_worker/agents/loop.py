@@ -17,7 +17,7 @@ from pydantic_ai.usage import UsageLimits
 
 from moot_orchestrator.records import Failure, Usage
 from moot_worker.agents.base import Output, Task
-from moot_worker.agents.endpoints import error_text
+from moot_worker.agents.endpoints import NO_EFFORT, Endpoint, error_text
 from moot_worker.agents.processes import ENDINGS
 from moot_worker.agents.tools import Toolbox, ToolError
 from moot_worker.gateway.rules import failure_of
@@ -51,7 +51,8 @@ class Tally:
     """What has happened so far, which must survive the run's failure."""
 
     responses: list[ModelResponse] = field(default_factory=list)
-    waiting: bool = False
+    unmetered: bool = False
+    """A request was abandoned or its reply unreadable: it may be billed, at an unknown price."""
     served: int = 0
     succeeded: int = 0
 
@@ -60,8 +61,7 @@ class Tally:
         return sum(len(response.tool_calls) for response in self.responses)
 
     def usage(self) -> Usage:
-        # A request that was abandoned may be billed, at a price that nobody told us.
-        total = Usage.measured() if self.waiting else Usage()
+        total = Usage.measured() if self.unmetered else Usage()
         for used in (response.usage for response in self.responses):
             cost = float(used.cost) if used.cost is not None and used.input_tokens else None
             total += Usage.measured(used.input_tokens, used.output_tokens, cost)
@@ -75,24 +75,27 @@ class Observer(AbstractCapability[None]):
     async def wrap_model_request(
         self, ctx: RunContext[None], *, request_context: ModelRequestContext, handler: Any
     ) -> ModelResponse:
-        self.tally.waiting = True
         try:
             response: ModelResponse = await handler(request_context)
-        except Exception:
-            self.tally.waiting = False
+        except (asyncio.CancelledError, exceptions.UnexpectedModelBehavior):
+            self.tally.unmetered = True
             raise
-        self.tally.waiting = False
         self.tally.responses.append(response)
         return response
 
 
-def converse(task: Task, model: Model, http: httpx2.AsyncClient, tools: Toolbox | None) -> Output:
+def converse(
+    task: Task, endpoint: Endpoint, model: Model, http: httpx2.AsyncClient, tools: Toolbox | None
+) -> Output:
     tally = Tally()
     with pydantic_ai.capture_run_messages() as messages:
         failure, detail = asyncio.run(_supervise(task, _agent(task, model, tools, tally), http))
     last = tally.responses[-1] if tally.responses else None
     text = (last and last.text) or ""
-    if last and last.finish_reason == "length":
+    read = tally.responses[0].usage.input_tokens if last else 0
+    if cut := endpoint.truncation(len(task.prompt), read):
+        failure, detail = "too_long", cut
+    elif last and last.finish_reason == "length":
         failure, detail = "cut_off", "the reply was cut off at the model's token limit"
     elif last and last.finish_reason == "content_filter":
         failure, detail = "refused", detail or "the model refused to answer"
@@ -188,6 +191,8 @@ def _reason(error: Exception) -> str:
         return "the model went on calling tools past max_tool_calls, and gave no answer"
     if isinstance(error, exceptions.ModelHTTPError):
         return error_text(error.status_code, error.body)
+    if isinstance(error, exceptions.ModelInvalidResponseError):
+        return f"the server's reply is no completion ({error.body!s:.600}); check the base URL"
     said = str(getattr(error, "message", None) or repr(error))[:600]
     if isinstance(error, exceptions.ModelConnectionError):
         return f"cannot reach the model's server ({said}); check the network and the base URL"
@@ -198,7 +203,7 @@ def _notes(task: Task, model: Model, tally: Tally) -> list[str]:
     notes = []
     thinks = model.profile.get("supports_thinking") or model.profile.get("thinking_always_enabled")
     if task.question.seat.effort and not thinks:
-        notes.append("effort cannot be set for this model, so it ran at its default")
+        notes.append(NO_EFFORT)
     if tally.calls >= task.agent.max_tool_calls > 0:
         notes.append(f"it had to answer at max_tool_calls = {task.agent.max_tool_calls}")
     return notes

@@ -1,5 +1,7 @@
 """An endpoint as a pydantic-ai model. Each provider's SDK takes long to import, so only one is."""
 
+from typing import Any
+
 import httpx2
 from pydantic_ai.models import Model
 
@@ -74,4 +76,18 @@ def _openai_like(endpoint: Endpoint, http: httpx2.AsyncClient) -> Model:
 
         deepseek = DeepSeekProvider(api_key=key, base_url=url, http_client=http)
         return OpenAIChatModel(name, provider=deepseek)
-    return OpenAIChatModel(name, provider=OpenAIProvider(url, key, http_client=http))
+
+    class AnyServer(OpenAIChatModel):
+        def validate_completion(self, response: Any) -> Any:
+            """Small servers leave out fields that nobody reads."""
+            if response.choices:
+                response.id, response.object = response.id or "", "chat.completion"
+                response.model = response.model or name
+                response.choices[0].index = 0
+                if used := response.usage:
+                    used.prompt_tokens = used.prompt_tokens or 0
+                    used.completion_tokens = used.completion_tokens or 0
+                    used.total_tokens = used.prompt_tokens + used.completion_tokens
+            return super().validate_completion(response)
+
+    return AnyServer(name, provider=OpenAIProvider(url, key, http_client=http))

@@ -16,7 +16,7 @@ from moot_orchestrator.records import Effort, Failure, Usage
 from moot_sandbox.interface import Conversation, Policy, Result, Sandbox
 from moot_sandbox.programs import search_path
 from moot_worker.agents.base import Output, Task
-from moot_worker.agents.endpoints import NO_NET, OWN_PROVIDERS, Endpoint, endpoint_of
+from moot_worker.agents.endpoints import NO_EFFORT, NO_NET, OWN_PROVIDERS, Endpoint, endpoint_of
 from moot_worker.agents.inert import NOTE, inert
 from moot_worker.agents.logins import Login, LoginBusy
 from moot_worker.agents.processes import decode, fault, locate, missing
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from moot_worker.gateway.proxy import Proxy
 
 MAX_EVENTS = 32 * 2**20
-NO_EFFORT = "effort cannot be set for this model, so it ran at its default"
 # With a login the gateway sees only encrypted bytes, and the program's words are all there is.
 _COMPLAINTS: dict[Failure, str] = {
     "quota": r"usage limit|hit your .*limit|quota|credit balance",
@@ -124,10 +123,10 @@ class Program:
 
     def answer(self, task: Task) -> Output:
         agent, endpoint = task.agent, endpoint_of(task.agent, task.keys)
-        if task.no_net and endpoint.url and not (agent.base_url and endpoint.loopback):
-            return Output(failure="unconfigured", detail=NO_NET)
+        if task.no_net and endpoint.url and not endpoint.local:
+            return NO_NET
         if problem := self.problem(agent, task.keys, task.backend.name):
-            return Output(failure="unconfigured", detail=problem)
+            return Output(usage=Usage(), failure="unconfigured", detail=problem)
         proxy = None
         if agent.auth == "login":
             endpoint = replace(endpoint, key_names=())
@@ -226,10 +225,11 @@ def _judge(
         return next(named, "crashed"), detail
     if not heard.text.strip():
         return "blank", "the program gave no answer"
-    if (heard.calls or (proxy and proxy.tools_called)) and not any(heard.calls):
+    # Without the repository, the prompt is all that the model is meant to see.
+    if task.workdir and (heard.calls or (proxy and proxy.tools_called)) and not any(heard.calls):
         return "tools_failed", "every tool call failed, so the model saw nothing"
     if task.question.seat.effort and proxy and not proxy.effort_sent:
-        return None, NO_EFFORT
+        return None, heard.note or NO_EFFORT
     return None, heard.note
 
 

@@ -43,6 +43,7 @@ class Proxy:
         self.tools_called = False
         self._bills: list[Usage] = []
         self._pinned = ""
+        self.answered = False
         self._faults = 0
         self._lock = threading.Lock()
         self._replying = 0
@@ -82,11 +83,14 @@ class Proxy:
         wanted = self.endpoint.model.removesuffix("[1m]")
         with self._lock:
             alias = not re.search(r"\d", wanted) and wanted in model
-            # Gemini CLI picks this variant of a model on its own.
-            if not self._pinned and (alias or wanted == model.removesuffix("-customtools")):
+            # Google's programs add these to a model's name on their own.
+            same = re.fullmatch(re.escape(wanted) + "(-preview)?(-customtools)?", model)
+            if not self._pinned and (alias or same):
                 self._pinned = model
         if model != self._pinned:
-            raise rules.Refusal(f"the model {model[:100]!r} is not this turn's")
+            raise rules.Refusal(
+                f"it is for {model[:100]!r}; to allow that, make it the agent's model"
+            )
 
     def bill(self) -> Callable[[Usage], None]:
         """Open a request's bill. Until it is settled, its cost is unknown."""
@@ -95,9 +99,14 @@ class Proxy:
             return functools.partial(self._bills.__setitem__, len(self._bills) - 1)
 
     def record(self, failure: Failure | None, detail: str) -> None:
+        if self.hopeless.is_set():
+            return
         self.fault = failure, detail
+        self.answered |= not failure
         self._faults = self._faults + 1 if failure else 0
-        if failure in ("unauthorized", "quota", "refused") or self._faults >= MAX_FAULTS:
+        # If the prompt itself does not fit, a program may go on to review a summary of it.
+        unfit = failure == "too_long" and not self.answered
+        if failure in ("unauthorized", "quota", "refused") or unfit or self._faults >= MAX_FAULTS:
             self.hopeless.set()
 
 
@@ -156,8 +165,13 @@ class _Exchange(Handler):
                 with proxy.replying():
                     reply = self._stream(response, headers)
                     proxy.tools_called |= meter.calls_tools(reply)
-                    record(*meter.ending(reply))
-                    settle(meter.usage(proxy.endpoint.provider, model, self.path, reply))
+                    used = meter.usage(proxy.endpoint.provider, model, self.path, reply)
+                    settle(used)
+                    cut = proxy.endpoint.truncation(len(request.content), used.input_tokens)
+                    if cut and not proxy.answered:
+                        record("too_long", cut)
+                    else:
+                        record(*meter.ending(reply))
                 self.wfile.write(b"0\r\n\r\n")
             else:
                 settle(Usage())
