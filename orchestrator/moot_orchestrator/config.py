@@ -1,10 +1,11 @@
 """The shape of moot.toml."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from moot_orchestrator.providers import PROVIDERS, split_model
 from moot_orchestrator.records import Effort, Record, Severity
@@ -17,6 +18,13 @@ PROGRAMS = ("codex", "claude", "gemini", "opencode", "agy")
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
+def _variable(name: str) -> str:
+    """The name is shown in reports, so a key that was pasted in its place must not pass."""
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or re.search(r"[^_]{20}", name):
+        raise ValueError("give the name of a variable, such as MY_KEY, and never the key")
+    return name
+
+
 class Section(Record):
     model_config = ConfigDict(extra="forbid")
 
@@ -25,7 +33,7 @@ class AgentConfig(Section):
     kind: Annotated[Kind, AnyCase] = "api"
     model: str | None = None
     base_url: str | None = None
-    key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    key_env: Annotated[str, AfterValidator(_variable)] | None = None
     auth: Annotated[Literal["key", "login"], AnyCase] = "key"
     command: tuple[str, ...] = ()
     program: str | None = None
@@ -52,7 +60,8 @@ class AgentConfig(Section):
             )
         if self.base_url:
             url = urlsplit(self.base_url)
-            if url.scheme not in ("http", "https") or not url.hostname:
+            # Reading the port raises a ValueError if it is no number.
+            if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
                 raise ValueError("the base URL must start with http:// or https://, and a host")
             if url.password:
                 raise ValueError("the base URL must hold no password; name a key with key_env")

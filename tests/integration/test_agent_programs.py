@@ -2,12 +2,15 @@
 
 import json
 import os
+import platform
 from contextlib import nullcontext
 
 import pytest
 
 from moot_orchestrator.config import AgentConfig
+from moot_sandbox.backends import select
 from moot_worker import agents
+from tests.support.docker_engine import docker_engine  # noqa: F401
 from tests.support.mock_model import MockModel, Reply
 from tests.support.programs import ask, install, plant
 
@@ -123,6 +126,19 @@ def test_a_program_reviews_with_no_key_in_reach_and_no_planted_configuration(pro
     assert (output.usage.input_tokens, output.usage.output_tokens) == (400, 80)
     assert output.usage.cost_usd > 0
     assert "I will look." in output.transcript
+
+
+@pytest.mark.parametrize("program", ["codex", "claude"])
+def test_a_program_reviews_in_docker_too(program, repo, docker_engine):  # noqa: F811
+    install(program)
+    os.environ["DOCKER_HOST"] = docker_engine.host
+    # The test image has only the libraries of its Python.
+    agent = {"kind": program, "mounts": [f"/usr/lib/{platform.machine()}-linux-gnu"]}
+    agent["model"] = MODELS[program][1]
+    with MockModel(calling(READ[program])) as mock:
+        output = ask(agent, repo, mock.env(), sandbox=select("docker", image=docker_engine.image))
+    assert (output.failure, output.text) == (None, FINDING)
+    assert "needle" in mock.requests[1].results[0]
 
 
 def test_the_planted_configuration_does_run_when_it_is_not_renamed(repo, monkeypatch):

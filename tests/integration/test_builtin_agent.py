@@ -108,6 +108,11 @@ def test_a_reply_that_is_no_completion_is_shown_and_its_cost_is_unknown(monkeypa
     assert "Unexpected endpoint" in output.detail
 
 
+@pytest.mark.parametrize(("status", "remedy"), [(401, "no key was sent"), (404, "ends in /v1")])
+def test_a_servers_refusal_comes_with_its_remedy(status, remedy):
+    assert remedy in own_server(lambda request: Reply(status=status))[0].detail
+
+
 def test_a_server_without_tools_is_told_of_the_remedy_and_then_gets_a_plain_request(repo):
     def script(request):
         return Reply("qwen3 does not support tools", status=400) if request.tools else DONE

@@ -43,7 +43,7 @@ def ask(agent, workdir=None, keys=(), *, sandbox="bwrap", seconds=200, effort=No
         schema={"type": "object"},
         agent=config,
         keys=dict(os.environ) | dict(keys),
-        backend=backend(sandbox),
+        backend=backend(sandbox) if isinstance(sandbox, str) else sandbox,
         workdir=workdir,
         deadline=time.monotonic() + seconds,
         **({"stop": threading.Event()} | more),

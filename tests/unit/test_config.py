@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from moot_orchestrator import config as shapes
-from moot_orchestrator.config_files import load_config, load_keys, with_repository
+from moot_orchestrator.config_files import load_config, load_keys, validate, with_repository
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.settings import Settings
 from moot_worker.agents.endpoints import endpoint_of
@@ -180,3 +180,15 @@ def test_the_reference_names_every_key_and_variable():
     names = [key for table in tables for key in table.model_fields]
     names += [f"MOOT_{name.upper()}" for name in Settings.model_fields]
     assert [name for name in names if not re.search(rf"`\[?{name}\b", page)] == []
+
+
+@pytest.mark.parametrize("key", ["sk-dummy-key", "AIza" + "Dummy0" * 6, "gsk_" + "a1" * 20])
+def test_a_key_that_is_pasted_into_key_env_is_refused_and_not_repeated(key):
+    with pytest.raises(ConfigError, match="never the key") as refusal:
+        validate({"agents": {"a": {"model": "openai:gpt", "key_env": key}}}, "test")
+    assert key not in str(refusal.value)
+
+
+def test_a_base_url_with_a_bad_port_is_refused():
+    with pytest.raises(ConfigError, match="Port"):
+        validate({"agents": {"a": {"model": "m", "base_url": "http://localhost:11434v1"}}}, "test")

@@ -72,15 +72,27 @@ class Endpoint:
 
     def finish(self, output: Output) -> Output:
         """Add a failure's remedy, and remove the key, which some servers repeat in errors."""
-        remedy = {
-            "unauthorized": f"check {' or '.join(self.key_names) or 'the login, or set key_env'}",
-            "quota": "add credit or wait for the quota, then resume the run",
-            "too_long": "set context_tokens for this agent, or choose a model with a larger window",
-        }.get(output.failure or "")
-        if output.failure == "rejected" and self.custom and "tool" in output.detail.lower():
-            remedy = "a model without tools needs the built-in agent, with max_tool_calls = 0"
+        remedy = self._remedy(output)
         detail = f"{output.detail.rstrip('.')}; {remedy}" if remedy else output.detail
         return replace(output, detail=self.hide(detail), transcript=self.hide(output.transcript))
+
+    def _remedy(self, output: Output) -> str:
+        match output.failure:
+            case "unauthorized" if self.key_names:
+                return f"check {' or '.join(self.key_names)}"
+            case "unauthorized" if self.custom:
+                return "no key was sent; define the agent in moot.toml, and name one with key_env"
+            case "unauthorized":
+                return "sign in to the program again"
+            case "quota":
+                return "add credit or wait for the quota, then resume the run"
+            case "too_long":
+                return "set context_tokens for this agent, or choose a model with a larger window"
+            case "rejected" if self.custom and output.detail.startswith("HTTP 404"):
+                return "check the model's name and the base URL, which usually ends in /v1"
+            case "rejected" if self.custom and "tool" in output.detail.lower():
+                return "a model without tools needs the built-in agent, with max_tool_calls = 0"
+        return ""
 
     def hide(self, text: str) -> str:
         # Local servers take any word as their key, and hiding a short one would garble the text.
