@@ -63,8 +63,11 @@ def review(
         remote = source(pull, site, settings)
         fetch_pull(Path.cwd(), remote, pull.number, pull.base.sha, pull.head.sha)
         change = freeze(session.vault, Path.cwd(), base=pull.base.sha, head=pull.head.sha)
+        change = change.but(branch=f"pull/{pull.number}")
+        # Its author picks the merge base, and could pick a commit with laxer settings.
+        target = freeze(session.vault, Path.cwd(), base=pull.base.sha, head=pull.base.sha)
         try:
-            request = changeset_request(session, change.but(branch=f"pull/{pull.number}"), rules)
+            request = changeset_request(session, change, rules, target.snapshot)
         except NothingToReview as nothing:
             if not allow_empty:
                 raise

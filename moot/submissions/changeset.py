@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from moot.client import Submission
 from moot.session import Session
+from moot_orchestrator import catalogue
 from moot_orchestrator.changes.records import Change
 from moot_orchestrator.changes.selection import select
 from moot_orchestrator.errors import ConfigError, InputError
 from moot_orchestrator.flows.changeset import ChangesetRequest
 from moot_orchestrator.flows.sizing import LENSES
-from moot_orchestrator.records import Seat, Severity
+from moot_orchestrator.records import Seat, Severity, Snapshot
 from moot_orchestrator.results import CoverageRow, Report
 from moot_orchestrator.seating import Bench
 
@@ -41,8 +42,11 @@ class Rules:
     shard_tokens: int | None = None
 
 
-def changeset_request(session: Session, change: Change, rules: Rules) -> ChangesetRequest:
-    bench = session.bench(change.snapshot)
+def changeset_request(
+    session: Session, change: Change, rules: Rules, configured_by: Snapshot | None = None
+) -> ChangesetRequest:
+    """`configured_by`: the snapshot whose base has the moot.toml, if not the change's own."""
+    bench = session.bench(configured_by or change.snapshot)
     configured = session.config.review
     files = select(
         change.files, rules.include or configured.include, [*configured.exclude, *rules.exclude]
@@ -64,7 +68,7 @@ def changeset_request(session: Session, change: Change, rules: Rules) -> Changes
     earlier = session.client.open_findings(project, change.branch) if change.branch else None
     return ChangesetRequest(
         change=change,
-        panel=tuple(panel),
+        panel=tuple(map(_with_window, panel)),
         by_table=not chosen,
         verifiers=tuple(verifiers),
         fail_on=rules.fail_on or configured.fail_on,
@@ -86,6 +90,12 @@ def changeset_submission(request: ChangesetRequest, title: str = "") -> Submissi
         snapshot=change.snapshot,
         branch=change.branch,
     )
+
+
+def _with_window(seat: Seat) -> Seat:
+    if seat.agent.context_tokens or seat.agent.kind != "api":
+        return seat
+    return seat.but(agent=seat.agent.but(context_tokens=catalogue.window(seat.agent.model)))
 
 
 def _lenses(bench: Bench, everyone: bool) -> list[Seat]:

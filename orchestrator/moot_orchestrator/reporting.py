@@ -3,10 +3,10 @@
 import time
 from collections.abc import Sequence
 
-from moot_orchestrator.changes.shards import estimate_tokens
+from moot_orchestrator import catalogue
+from moot_orchestrator.changes.render import estimate_tokens
 from moot_orchestrator.engine.replay import OpenTree, replay
 from moot_orchestrator.findings.verdict import verdict
-from moot_orchestrator.providers import split_model
 from moot_orchestrator.records import Question, Run, Step, Usage
 from moot_orchestrator.results import Dismissal, Estimate, Finding, Report, Result, StepRow
 
@@ -73,20 +73,10 @@ def _rows(run: Run, steps: Sequence[Step]) -> tuple[StepRow, ...]:
 def _estimate(questions: Sequence[Question]) -> Estimate:
     paid = [question for question in questions if question.seat.agent.kind != "analyser"]
     tokens = [estimate_tokens(question.prompt) for question in paid]
-    prices = [_price(q.seat.agent.model, count) for q, count in zip(paid, tokens, strict=True)]
+    prices = [
+        catalogue.price(q.seat.agent.model, count, ASSUMED_OUTPUT_TOKENS)
+        for q, count in zip(paid, tokens, strict=True)
+    ]
     known = [price for price in prices if price is not None]
     cost = round(sum(known), 4) if len(known) == len(prices) else None
     return Estimate(calls=len(paid), input_tokens=sum(tokens), cost_usd=cost)
-
-
-def _price(model: str | None, input_tokens: int) -> float | None:
-    provider, name = split_model(model or "")
-    if not provider:
-        return None
-    import genai_prices
-
-    usage = genai_prices.Usage(input_tokens=input_tokens, output_tokens=ASSUMED_OUTPUT_TOKENS)
-    try:
-        return float(genai_prices.calc_price(usage, name, provider_id=provider).total_price)
-    except LookupError:
-        return None

@@ -2,7 +2,7 @@
 
 from tests.support.mock_model import MockModel, Reply
 
-SMALL = ("--seats", "a", "--shard-tokens", "1500")
+SMALL = ("--seats", "a", "--shard-tokens", "1250")
 SEARCH = """
     def reply(step, prompt):
         if step["role"] == "verify":
@@ -50,6 +50,41 @@ def test_every_file_is_reviewed_and_an_amended_edit_pays_only_for_its_shard(moot
 
     fresh = moot.json("review", *SMALL, "--no-cache")
     assert paid(fresh) == fresh.steps("review")
+
+
+def test_a_review_is_reused_at_the_lines_that_a_rebase_moved_it_to(local):
+    local.script("""
+        def reply(step, prompt):
+            if step["role"] == "verify":
+                return dict(status="confirmed", reason="It is there.")
+            line = open("app.py").read().split("\\n").index("PLANTED") + 1
+            return dict(findings=[claim("A planted defect", line)])
+    """)
+
+    def review(base):
+        local.repo.commit("Move the base", {"app.py": base})
+        local.repo.write({"app.py": base + "PLANTED\n"})
+        done = local.json("review", "--seats", "a")
+        return len(paid(done)), [finding["line"] for finding in done.report["findings"]]
+
+    assert review("a\nb\nc\nd\n") == (1, [5])
+    assert review("above\n" * 9 + "a\nb\nc\nd\n") == (0, [14])
+
+
+def test_with_a_quorum_another_seat_takes_over_the_pass_across_shards(local):
+    local.script('def reply(step, prompt): return step["seat"] != "a" and {"findings": []}', "ab")
+    local.repo.write({f"{name}.py": f"{name} = 1\n" * 200 for name in "xy"})
+    done = local.json("review", "--seats", "a,b", "--shard-tokens", 700, "--quorum", 1)
+    assert (done.code, done.report["steps"][-1]["key"]) == (0, "review/b/across")
+
+
+def test_a_dry_run_plans_shards_that_fit_a_known_models_window_even_without_a_key(local):
+    spread(local)
+    small, large = (
+        local.json("review", "--dry-run", "--model", f"openai:{model}").report
+        for model in ("gpt-4", "gpt-4o")
+    )
+    assert len(small["outcome"]["shards"]) > len(large["outcome"]["shards"]) == 1
 
 
 def test_a_failed_shard_names_its_files_is_not_cached_and_is_all_that_resume_reruns(moot):
@@ -120,7 +155,7 @@ def test_each_shard_gets_the_panel_that_it_needs(local):
             "vendor/lib.py": "x = 1\n",
         }
     )
-    done = local.json("review", "--shard-tokens", 1600, "--exclude", "vendor/")
+    done = local.json("review", "--shard-tokens", 1300, "--exclude", "vendor/")
     seats = {row["path"]: row["seats"] for row in done.report["coverage"]}
     assert (seats["docs/guide.md"], seats["vendor/lib.py"]) == (["auditor"], [])
     assert "pentester" in seats["src/login.py"]

@@ -90,6 +90,16 @@ def test_a_pull_request_is_reviewed_and_posted_once(moot, github):
     assert [method for method, _ in github.writes()] == ["POST", "PUT"]
 
 
+def test_settings_come_from_the_target_branch_and_not_from_an_older_commit(local, forge):
+    forge.server.git("switch", "--quiet", "--detach", forge.base)
+    tip = forge.server.commit("Be strict", {"moot.toml": "[review]\nfail_on = 'nit'\n"})
+    forge.server.git("branch", "--force", "main", tip)
+    forge.server.git("switch", "--quiet", "--detach", forge.head)
+    forge.github.add_pull(5, forge.server, tip, forge.head, "Add mean")
+    report = local.json("review", "--seats", "a", "--pr", "5").report
+    assert (report["gate"]["fail_on"], report["target"]["base"]) == ("nit", forge.base)
+
+
 def test_a_fresh_machine_knows_a_reworded_and_moved_finding_and_then_sees_it_go(local, forge):
     github = forge.github
     first = local.json(*POST).report["findings"]

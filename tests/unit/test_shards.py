@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot_orchestrator.changes.records import FileChange, Hunk
-from moot_orchestrator.changes.render import outline, render
+from moot_orchestrator.changes.render import estimate_tokens, outline, render
 from moot_orchestrator.changes.selection import select
-from moot_orchestrator.changes.shards import estimate_tokens, halve, split
+from moot_orchestrator.changes.shards import STRETCH, halve, split
 from moot_orchestrator.errors import ConfigError
 
 
@@ -69,7 +69,7 @@ def test_every_line_is_in_exactly_one_shard_or_in_a_file_left_out_with_a_reason(
     assert len({shard.id for shard in shards}) == len(shards)
     assert split(reversed(files), tokens) == shards
     for shard in shards:
-        assert estimate_tokens(render(shard.files)) <= tokens or not halve(shard)
+        assert estimate_tokens(render(shard.files)) <= tokens * STRETCH + 1 or not halve(shard)
 
 
 @given(changes())
@@ -85,9 +85,21 @@ def test_a_change_that_fits_is_one_shard_and_halving_it_to_the_end_loses_nothing
     assert all(placed([file]).total() <= 1 for file in smallest)
 
 
-@pytest.mark.parametrize("per_folder", [300, 100, 30, 20, 15, 10, 5, 1])
-def test_three_hundred_files_fill_at_most_38_shards(per_folder):
-    assert len(ids(layout(300, per_folder))) <= 38
+@pytest.mark.parametrize("per_folder", [300, 30, 17, 15, 9, 8, 7, 5, 1])
+def test_three_hundred_files_fill_at_most_39_shards(per_folder):
+    assert len(ids(layout(300, per_folder))) <= 39
+
+
+def test_a_line_put_into_a_split_file_leaves_its_later_parts_as_they_were():
+    def parts(lines):
+        hunk = Hunk(old_start=0, new_start=1, lines=lines)
+        shards = split([FileChange(path="a.py", added=len(lines), hunks=(hunk,))], 1000)
+        return {tuple(h.lines for file in shard.files for h in file.hunks) for shard in shards}
+
+    lines = tuple(f"+value_{n} = compute({n})" for n in range(3000))
+    before = parts(lines)
+    assert len(before) > 20
+    assert len(parts(("+import os", *lines)) - before) <= 2
 
 
 def test_three_thousand_files_fill_shards_in_proportion():

@@ -3,30 +3,26 @@
 Files stand in path order, each test beside its subject. The gaps between them are closed one by
 one, wherever the two sides fit in a shard together. The order of closing depends on paths alone:
 the closest relatives first, then by a hash. So an edit can only move the boundaries near it,
-where filling shards from the first file on would move every later one.
+where filling shards from the first file on would move every later one. A file that is too large is
+cut in the same way, by a hash of its lines.
 """
 
 import hashlib
 import posixpath
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from moot_orchestrator.changes.records import FileChange, Hunk
-from moot_orchestrator.changes.render import (
-    BYTES_PER_TOKEN,
-    HUNK_MARK,
-    estimate_tokens,
-    header,
-    numbered,
-    render,
-)
+from moot_orchestrator.changes.render import BYTES_PER_TOKEN, HUNK_MARK, header, numbered, render
 from moot_orchestrator.records import Record
 
-__all__ = ["Shard", "estimate_tokens", "halve", "split"]
-
+STRETCH = 1.2
+"""Neighbours that together exceed the budget by no more than this still share a shard. Otherwise
+folders of just over half the budget would leave every shard half empty."""
 PART = "only a part of this file's diff"
 _TEST = re.compile(r"test_(.+)|(.+?)(?:[._-](?:tests?|spec)|Tests?|Spec)")
 
@@ -51,7 +47,7 @@ class _Piece(NamedTuple):
 def split(files: Iterable[FileChange], tokens: int) -> list[Shard]:
     """Shards that hold every file that is neither skipped nor unreadable.
 
-    Each renders within the budget, unless a single line is larger: that line is kept whole.
+    Each renders within STRETCH times the budget, unless one line is larger: that is kept whole.
     """
     budget = tokens * BYTES_PER_TOKEN
     wanted = {file.path: file for file in files if not (file.skipped or file.unreadable)}
@@ -62,7 +58,9 @@ def split(files: Iterable[FileChange], tokens: int) -> list[Shard]:
         for part, size in _fitted(file, budget)
     ]
     pieces.sort(key=lambda p: (p.folder, p.subject, p.file.path != p.subject, p.file.path))
-    return [_shard([piece.file for piece in group]) for group in _groups(pieces, budget)]
+    gaps = sorted(range(1, len(pieces)), key=lambda at: _distance(pieces[at - 1], pieces[at]))
+    groups = _groups([piece.size for piece in pieces], gaps, int(budget * STRETCH))
+    return [_shard([pieces[at].file for at in group]) for group in groups]
 
 
 def halve(shard: Shard) -> list[Shard]:
@@ -111,18 +109,18 @@ def _subjects(paths: list[str]) -> dict[str, str]:
     }
 
 
-def _groups(pieces: list[_Piece], budget: int) -> Iterator[list[_Piece]]:
+def _groups(sizes: Sequence[int], gaps: Iterable[int], room: int) -> Iterator[range]:
+    """The stretches that are left when each gap, in this order, is closed if both sides fit."""
     # Each group's size and far end are kept at both of its ends.
-    far = list(range(len(pieces)))
-    size = [piece.size for piece in pieces]
-    for gap in sorted(range(1, len(pieces)), key=lambda at: _distance(pieces[at - 1], pieces[at])):
-        if (joined := size[gap - 1] + size[gap]) <= budget:
+    far, size = list(range(len(sizes))), list(sizes)
+    for gap in gaps:
+        if (joined := size[gap - 1] + size[gap]) <= room:
             first, last = far[gap - 1], far[gap]
             far[first], far[last] = last, first
             size[first] = size[last] = joined
     start = 0
-    while start < len(pieces):
-        yield pieces[start : far[start] + 1]
+    while start < len(sizes):
+        yield range(start, far[start] + 1)
         start = far[start] + 1
 
 
@@ -144,27 +142,22 @@ def _fitted(file: FileChange, budget: int) -> list[tuple[FileChange, int]]:
     if size <= budget or not file.hunks:
         return [(file, size)]
     room = budget - len(header(_part(file, file.hunks)).encode())
-    hunks = [
-        small
-        for hunk in file.hunks
-        for small in _cut(hunk, _breaks(_line_sizes(hunk), room - len(HUNK_MARK)))
-    ]
-    edges = [0, *_breaks(map(_hunk_size, hunks), room), len(hunks)]
-    if len(edges) == 2:
+    hunks = [small for hunk in file.hunks for small in _fitted_hunk(hunk, room - len(HUNK_MARK))]
+    gaps = _gaps_by_content(["".join(hunk.lines[:4]) for hunk in hunks])
+    groups = list(_groups([_hunk_size(hunk) for hunk in hunks], gaps, room))
+    if len(groups) == 1:
         return [(file, size)]
-    parts = [_part(file, hunks[start:end]) for start, end in pairwise(edges)]
+    parts = [_part(file, hunks[group.start : group.stop]) for group in groups]
     return [(part, _size(part)) for part in parts]
 
 
-def _breaks(sizes: Iterable[int], room: int) -> list[int]:
-    """Where to break a sequence so that each stretch fits, or is a single item."""
-    breaks, used = [], 0
-    for index, size in enumerate(sizes):
-        if used and used + size > room:
-            breaks.append(index)
-            used = 0
-        used += size
-    return breaks
+def _fitted_hunk(hunk: Hunk, room: int) -> Iterator[Hunk]:
+    groups = _groups(_line_sizes(hunk), _gaps_by_content(hunk.lines), room)
+    return _cut(hunk, [group.start for group in groups][1:])
+
+
+def _gaps_by_content(texts: Sequence[str]) -> list[int]:
+    return sorted(range(1, len(texts)), key=lambda at: zlib.crc32(texts[at].encode()))
 
 
 def _middle(sizes: list[int]) -> int:

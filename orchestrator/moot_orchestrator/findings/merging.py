@@ -27,7 +27,9 @@ def as_findings(groups: Iterable[Sequence[Claim]], places: Places) -> list[Findi
             claims, key=lambda c: (not places.has(c.file, c.line), SEVERITIES.index(c.severity))
         )
         excerpt = places.excerpt(lead.file, lead.line)
-        mark = digest(lead.file, wording(lead.claim), excerpt and excerpt.lines)
+        # A dismissal goes by the id, and must not pass to one that reaches into more files.
+        others = sorted({claim.file for claim in claims} - {lead.file})
+        mark = digest(lead.file, wording(lead.claim), excerpt and excerpt.lines, *others)
         taken[mark] += 1
         findings.append(
             Finding(

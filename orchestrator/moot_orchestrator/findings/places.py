@@ -1,16 +1,19 @@
 """Checking the places that agents name against the snapshot."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from moot_orchestrator.results import Excerpt
 
 _PREFIXES = ("./", "/work/", "a/", "b/")
+WIDTH = 240
 
 
 class Places:
     def __init__(self, read: Callable[[str], str | None]) -> None:
         self._read = read
         self._files: dict[str, list[str] | None] = {}
+        self._numbers: dict[str, dict[str, list[int]]] = {}
 
     def lines(self, path: str) -> list[str] | None:
         """As git counts them; None if the snapshot has no such file."""
@@ -28,20 +31,22 @@ class Places:
         lines = self.lines(path)
         return lines is not None and line <= len(lines)
 
-    def excerpt(self, path: str, line: int, around: int = 2, width: int = 240) -> Excerpt | None:
+    def excerpt(self, path: str, line: int, around: int = 2) -> Excerpt | None:
         if not line or not self.has(path, line):
             return None
         start = max(line - around, 1)
-        lines = (text.rstrip("\r") for text in (self.lines(path) or [])[start - 1 : line + around])
-        clipped = (text if len(text) <= width else f"{text[:width]} [...]" for text in lines)
-        return Excerpt(start=start, lines=tuple(clipped))
+        lines = (self.lines(path) or [])[start - 1 : line + around]
+        return Excerpt(start=start, lines=tuple(map(_clipped, lines)))
 
-    def find(self, path: str, code: str, near: int) -> int | None:
-        """The nearest line that holds this code."""
-        start = code.removesuffix(" [...]")
-        hits = [
-            number
-            for number, text in enumerate(self.lines(path) or (), 1)
-            if text.strip() == code or (start != code and text.strip().startswith(start))
-        ]
-        return min(hits, key=lambda number: abs(number - near), default=None)
+    def find(self, path: str, code: str) -> list[int]:
+        """The lines that hold this line of an excerpt, however they are indented."""
+        if path not in self._numbers:
+            self._numbers[path] = defaultdict(list)
+            for number, text in enumerate(self.lines(path) or (), 1):
+                self._numbers[path][_clipped(text).strip()].append(number)
+        return self._numbers[path].get(code, [])
+
+
+def _clipped(text: str) -> str:
+    text = text.rstrip("\r")
+    return text if len(text) <= WIDTH else f"{text[:WIDTH]} [...]"

@@ -6,8 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from moot_orchestrator.changes.records import Change, FileChange
-from moot_orchestrator.changes.render import LEGEND, outline, quoted, render
+from moot_orchestrator.changes.records import Change, FileChange, Hunk
+from moot_orchestrator.changes.render import (
+    LEGEND,
+    estimate_tokens,
+    header,
+    outline,
+    quoted,
+    render,
+)
 from moot_orchestrator.changes.shards import Shard
 from moot_orchestrator.engine.api import Asked, ask
 from moot_orchestrator.flows.claims import Review
@@ -33,8 +40,10 @@ class Briefing:
         paths = shard.paths
         diff = fence("diff", render(shard.files))
         guidance = self._guidance(paths)
-        # The paths and commit messages are left out: amending a commit must not void a review.
-        reuse = digest(self._text("review", "", guidance, diff, ""))
+        # Other paths, commit messages and line numbers are left out, as a rebase changes them.
+        content = [(header(file), [hunk.lines for hunk in file.hunks]) for file in shard.files]
+        reuse = digest(self._text("review", "", guidance, "", ""), content)
+        spans = [(file.path, *_span(hunk)) for file in shard.files for hunk in file.hunks]
         return [
             ask(
                 seat,
@@ -43,22 +52,27 @@ class Briefing:
                 key=f"{self.prefix}review/{seat.name}" + ("" if whole else f"/{shard.id}"),
                 role="review",
                 files=filter(seat.agent.reads, paths),
-                data={"lines": _added_lines(shard.files)} if seat.agent.kind == "analyser" else {},
+                data={"lines": _added_lines(shard.files)}
+                if seat.agent.kind == "analyser"
+                else {"hunks": spans},
                 patch=self.patch,
                 reuse=reuse,
             )
             for seat in seats
         ]
 
-    def ask_across(self, seat: Seat, tokens: int, tree_id: str) -> Asked[Review]:
+    def ask_across(self, seat: Seat, tokens: int, tree_id: str, halved: int = 0) -> Asked[Review]:
         """The pass that looks between shards. It covers no lines of its own."""
-        summary = fence("outline", outline(self.files, tokens))
+        text = outline(self.files, tokens)
+        if halved:
+            text = outline(self.files, estimate_tokens(text) >> halved)
+        summary = fence("outline", text)
         guidance = self._guidance(["."])
         return ask(
             seat,
             self._text("across", self._messages, guidance, summary, ""),
             Review,
-            key=f"{self.prefix}review/{seat.name}/across",
+            key=f"{self.prefix}review/{seat.name}/across" + f"-{halved}" * bool(halved),
             role="review",
             patch=self.patch,
             reuse=digest(tree_id, self._text("across", "", guidance, summary, "")),
@@ -102,6 +116,11 @@ class Briefing:
             rows = [f"{n} in {quoted(name)}" for name, n in folders.most_common(LISTED_PATHS)]
         listing = fence("paths", "\n".join(rows))
         return f"{title}:\n\n{listing}\n\n{self._messages}".strip()
+
+
+def _span(hunk: Hunk) -> tuple[int, int]:
+    """Its first line in the new file, and the one after its last."""
+    return hunk.new_start, hunk.new_start + sum(line[0] != "-" for line in hunk.lines)
 
 
 def _added_lines(files: Sequence[FileChange]) -> dict[str, list[list[int]]]:

@@ -19,6 +19,8 @@ from moot_orchestrator.results import Finding, Gate, Result, Target
 
 WINDOW_SHARE = 3
 """A shard takes at most a third of a model's window, which must also hold what it reads."""
+HALVINGS = 6
+"""What is too long even then is not the diff, and halving it to single lines would not help."""
 
 
 class ChangesetRequest(Record):
@@ -58,13 +60,15 @@ def review_round(request: ChangesetRequest, briefing: Briefing) -> Result:
         for shard, decisions in zip(shards, sized, strict=True)
     ]
     decisions = [decision for per_shard in sized for decision in per_shard]
-    across = _across_seat(plan)
+    able = _across_seats(plan)
     parts = [Part(seat, shard.files) for shard, seats in plan for seat in seats]
     draft(_tally(request, briefing, decisions, parts, shards, tree.id))
 
     # Review.
-    crossing = [briefing.ask_across(across, tokens, tree.id)] if across else []
+    crossing = [briefing.ask_across(seat, tokens, tree.id) for seat in able[:1]]
     reviews = _review(briefing, plan)
+    spare = able[1:] if request.quorum else []
+    crossing = [_cross(briefing, first, spare, tokens, tree.id) for first in crossing]
     parts = [Part(step.seat, shard.files, step.step) for shard, step in reviews]
     parts += [Part(step.seat, (), step.step) for step in crossing]
     claims = [
@@ -85,7 +89,7 @@ def review_round(request: ChangesetRequest, briefing: Briefing) -> Result:
         prefix=briefing.prefix,
         patch=briefing.patch,
     )
-    known = [*(request.earlier or ()), *request.dismissed]
+    known = [*(request.earlier or ()), *(old.but(status="dismissed") for old in request.dismissed)]
     findings, unmet = recognise(court, court.merge(claims), known)
     if request.earlier is None:
         findings = [finding.but(history=None) for finding in findings]
@@ -121,8 +125,8 @@ def _review(
 ) -> list[tuple[Shard, Asked[Review]]]:
     """Every seat's steps. A shard that proves too long for a seat's model is halved for it."""
     finished = []
-    whole = len(plan) == 1
-    while plan:
+    for halvings in range(HALVINGS + 1):
+        whole = len(plan) == 1 and not halvings
         asked = [
             (shard, step)
             for shard, seats in plan
@@ -130,20 +134,34 @@ def _review(
         ]
         halved: list[tuple[Shard, Sequence[Seat]]] = []
         for shard, step in asked:
-            if step.step.failure == "too_long" and (halves := halve(shard)):
+            if step.step.failure == "too_long" and halvings < HALVINGS and (halves := halve(shard)):
                 halved += [(half, [step.seat]) for half in halves]
             else:
                 finished.append((shard, step))
-        plan, whole = halved, False
+        plan = halved
     return finished
 
 
-def _across_seat(plan: Sequence[tuple[Shard, Sequence[Seat]]]) -> Seat | None:
-    """The Cartographer if it sits anywhere, else the first seat that can read the repository."""
-    able = [seat for _, seats in plan for seat in seats if seat.agent.kind != "analyser"]
-    if len(plan) < 2 or not able:
-        return None
-    return min(able, key=lambda seat: (not seat.repo_access, seat.lens != "cartographer"))
+def _across_seats(plan: Sequence[tuple[Shard, Sequence[Seat]]]) -> list[Seat]:
+    """Who can look between shards: first those that read the repository, the Cartographer first."""
+    able: dict[str, Seat] = {}
+    for seat in (seat for _, seats in plan for seat in seats):
+        if len(plan) > 1 and seat.agent.kind != "analyser":
+            able.setdefault(seat.name, seat)
+    return sorted(able.values(), key=lambda s: (not s.repo_access, s.lens != "cartographer"))
+
+
+def _cross(
+    briefing: Briefing, asked: Asked[Review], spare: Sequence[Seat], tokens: int, tree_id: str
+) -> Asked[Review]:
+    """The pass across shards: with a shorter outline if it is too long, else by a spare seat."""
+    for halvings in (1, 2):
+        if asked.step.failure == "too_long":
+            asked = briefing.ask_across(asked.seat, tokens, tree_id, halvings)
+    if asked.step.state == "done" or not spare:
+        return asked
+    again = briefing.ask_across(spare[0], tokens, tree_id)
+    return _cross(briefing, again, spare[1:], tokens, tree_id)
 
 
 def _tally(

@@ -1,31 +1,28 @@
 """What happens to claims in any review: merge, verify, and debate what is disputed."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationInfo
-from pydantic import field_validator as validator
+from pydantic import BaseModel, Field
 
 from moot_orchestrator.changes.records import FileChange
-from moot_orchestrator.changes.render import LEGEND, render
 from moot_orchestrator.config import AnyCase
-from moot_orchestrator.engine.api import Asked, ask, gather
-from moot_orchestrator.findings.grouping import Placed, related, wording
+from moot_orchestrator.engine.api import Asked, ask
+from moot_orchestrator.findings.grouping import related
 from moot_orchestrator.findings.merging import as_findings, identical
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.findings.verdict import rank, reaches
+from moot_orchestrator.flows import exhibits
+from moot_orchestrator.flows.collapsing import collapse
 from moot_orchestrator.flows.fields import MaybeText, Text
-from moot_orchestrator.prompts import fence, prompt
+from moot_orchestrator.prompts import prompt
 from moot_orchestrator.providers import strength
 from moot_orchestrator.records import Seat, Severity, digest
 from moot_orchestrator.results import Claim, Finding, Rebuttal, Ruling
 
 MAX_CLAIMS = 500
 """In one reply. Each costs a verifier's call, and more than this is a runaway."""
-CONTEXT_LINES = 40
-HUNK_LINES = 300
 
 
 class Said(BaseModel):
@@ -46,20 +43,6 @@ class Review(BaseModel):
             Claim(seat=seat, file=places.path(said.file), **said.model_dump(exclude={"file"}))
             for said in self.findings
         ]
-
-
-class Collapse(BaseModel):
-    groups: list[list[str]] = Field(description="Each lists the ids of claims on one defect")
-
-    @validator("groups")
-    @classmethod
-    def _known_and_disjoint(cls, groups: list[list[str]], info: ValidationInfo) -> list[list[str]]:
-        free = {claim["id"] for claim in (info.context or {})["claims"]}
-        for claim_id in (claim_id for group in groups for claim_id in group):
-            if claim_id not in free:
-                raise ValueError(f"{claim_id[:40]!r} is no claim's id, or is listed twice")
-            free.remove(claim_id)
-        return groups
 
 
 class Verification(BaseModel):
@@ -93,45 +76,13 @@ class Court:
     patch: str = ""
 
     def merge(self, claims: Iterable[Claim]) -> list[Finding]:
-        groups = identical(claims)
-        leads = [group[0] for group in groups]
-        for first, *others in self.collapse(leads, related(leads), "collapse"):
-            for index in others:
-                groups[first] += groups[index]
-                groups[index] = []
-        return as_findings(filter(None, groups), self.places)
-
-    def collapse(
-        self, items: Sequence[Placed], groups: Sequence[Sequence[int]], stage: str
-    ) -> list[list[int]]:
-        """Which items of each group are one defect. Where a step fails, its items stay apart."""
-        if not self.verifiers:
-            return []
-        seat = self.verifiers[0].but(effort="low", repo_access=False)
-        asked: dict[str, Asked[Collapse]] = {}
-        keys = []
-        for group in groups:
-            listed = _numbered([items[index] for index in group])
-            shown = [claim | {"code": self._code(claim, 1)} for claim in listed]
-            text = prompt("collapse", claims=fence("claims", _lines(shown)))
-            keys.append(key := digest(text))
-            if key not in asked:
-                asked[key] = ask(
-                    seat,
-                    text,
-                    Collapse,
-                    key=f"{self.prefix}{stage}/{key[:10]}",
-                    role="collapse",
-                    files=dict.fromkeys(claim["file"] for claim in listed),
-                    data={"claims": listed},
-                    reuse=key,
-                )
-        return [
-            sorted(group[int(claim_id[1:]) - 1] for claim_id in ids)
-            for group, reply in zip(groups, gather(asked[key] for key in keys), strict=True)
-            for ids in (reply.groups if reply else ())
-            if len(ids) > 1
-        ]
+        apart = sorted(as_findings(identical(claims), self.places), key=lambda f: (f.file, f.line))
+        groups = {finding.id: finding.claims for finding in apart}
+        alike = [[apart[index] for index in group] for group in related(apart)]
+        for first, *others in collapse(self.verifiers, alike, f"{self.prefix}collapse"):
+            for other in others:
+                groups[first.id] += groups.pop(other.id)
+        return as_findings(groups.values(), self.places)
 
     def verify(self, findings: Sequence[Finding]) -> list[Finding]:
         """The most severe are asked first, so that a budget cuts the least important."""
@@ -170,14 +121,14 @@ class Court:
             "verify",
             subject=self.subject,
             case=self._case(finding),
-            dispute=_dispute(finding) if finding.rulings else "",
+            dispute=exhibits.dispute(finding) if finding.rulings else "",
         )
         return self._ask_about(
             finding, self._verifier(finding), text, Verification, stage, "verify"
         )
 
     def _ask_finders(self, finding: Finding) -> list[Asked[Defence]]:
-        refutation = fence("refutation", _ruling(finding.rulings[0]))
+        refutation = exhibits.refutation(finding)
         case = self._case(finding)
         return [
             self._ask_about(
@@ -195,14 +146,15 @@ class Court:
     def _ask_about(
         self, finding: Finding, seat: Seat, text: str, reply: type[Any], stage: str, role: str
     ) -> Asked[Any]:
+        claims = exhibits.distinct(finding)
         return ask(
             seat,
             text,
             reply,
             key=f"{self.prefix}{stage}/{finding.id}",
             role=role,
-            files=dict.fromkeys(claim.file for claim in _distinct(finding)),
-            data={"claims": _numbered(_distinct(finding))},
+            files=dict.fromkeys(claim.file for claim in claims),
+            data={"claims": exhibits.numbered(claims)},
             patch=self.patch,
             reuse=digest(text),
             reuse_checks_code=True,
@@ -223,63 +175,8 @@ class Court:
         )
 
     def _case(self, finding: Finding) -> str:
-        """The claims without their authors, and the code that they are about."""
-        claims = [c.model_dump(exclude={"seat"}, exclude_defaults=True) for c in _distinct(finding)]
-        parts = [fence("claims", _lines(claims))]
-        if code := self._code({"file": finding.file, "line": finding.line}, CONTEXT_LINES):
-            parts += ["The text around that place, as it now stands:", fence("excerpt", code)]
-        elif not finding.anchored:
-            parts.append("The reviewed content has no such place. It may be deleted, or misnamed.")
-        if change := self.changes.get(finding.file):
-            near = [
-                hunk
-                for hunk in change.hunks
-                if len(hunk.lines) <= HUNK_LINES
-                and (
-                    not finding.line or -HUNK_LINES < hunk.new_start - finding.line < CONTEXT_LINES
-                )
-            ]
-            diff = render([change.but(hunks=tuple(near[-3:]))])
-            parts += [f"The nearest short parts of the change. {LEGEND}", fence("diff", diff)]
-        return "\n\n".join(filter(None, [*parts, self.background]))
-
-    def _code(self, claim: dict[str, Any], around: int) -> str:
-        excerpt = self.places.excerpt(claim["file"], claim["line"], around)
-        if excerpt is None:
-            return ""
-        return "\n".join(f"{n} {text}" for n, text in enumerate(excerpt.lines, excerpt.start))
-
-
-def _distinct(finding: Finding) -> list[Claim]:
-    """Each wording once, the finding's own first."""
-    unique: dict[tuple[str, int, str], Claim] = {}
-    for claim in sorted(finding.claims, key=lambda claim: claim.claim != finding.claim):
-        unique.setdefault((claim.file, claim.line, wording(claim.claim)), claim)
-    return list(unique.values())
-
-
-def _numbered(items: Sequence[Placed]) -> list[dict[str, Any]]:
-    return [
-        {"id": f"c{number}", "file": item.file, "line": item.line, "claim": item.claim}
-        for number, item in enumerate(items, 1)
-    ]
-
-
-def _lines(objects: Iterable[dict[str, Any]]) -> str:
-    return "\n".join(json.dumps(value, ensure_ascii=False) for value in objects)
-
-
-def _ruling(ruling: Ruling) -> str:
-    return f"{ruling.reason}\n{ruling.evidence}".strip()
-
-
-def _dispute(finding: Finding) -> str:
-    answers = [rebuttal.model_dump(exclude={"seat"}) for rebuttal in finding.rebuttals]
-    return prompt(
-        "dispute",
-        refutation=fence("refutation", _ruling(finding.rulings[0])),
-        rebuttals=fence("rebuttals", _lines(answers) or "None was received."),
-    )
+        case = exhibits.case(finding, self.places, self.changes.get(finding.file))
+        return f"{case}\n\n{self.background}".strip()
 
 
 def _ruled(finding: Finding, step: Asked[Verification]) -> Finding:
