@@ -22,7 +22,7 @@ def reply(step, prompt):
 def test_no_step_gets_the_repository_whatever_its_moot_toml_says(moot):
     moot.script(LOOKS_AROUND)
     moot.repo.commit("Loosen", {"moot.toml": LOOSENING})
-    moot.repo.write({f"{name}.py": f"{name} = undefined + 1\n" * 55 for name in "xy"})
+    moot.repo.write({f"{name}.py": f"{name} = undefined + 1\n" * 70 for name in "xy"})
     done = moot.json("review", "--preset", "untrusted", "--shard-tokens", "500")
 
     findings = done.report["findings"]
