@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -64,6 +65,10 @@ def moot(
 
 
 def run() -> None:
+    # A stream that was closed, as by `2>&-`, is None.
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115 (open until exit)
     debug = bool(os.environ.get("MOOT_DEBUG"))
     if debug:
         logging.basicConfig()

@@ -13,7 +13,7 @@ from rich.console import Console
 from moot.cli.options import FlowOptions, View
 from moot.cli.output import check_writable, emit, say, write
 from moot.cli.progress import show_progress
-from moot.client import Client, Submission, follow
+from moot.client import Client, Submission
 from moot.reports import text
 from moot.reports.blocks import Block
 from moot.reports.folder import export
@@ -50,11 +50,11 @@ def attend(session: Session, run: Run, *, own: bool = True, detach: bool = False
     shown: list[Block] = []
     try:
         with _signals_interrupt(own and not client.detached):
-            show_progress(run, follow(client, run.id))
+            show_progress(run, client.follow(run.id))
         report = client.report(run.id)
         while own and report.pause and _answer_at_terminal(client, report, shown):
             with _signals_interrupt(not client.detached):
-                show_progress(run, follow(client, run.id))
+                show_progress(run, client.follow(run.id))
             report = client.report(run.id)
     except KeyboardInterrupt:
         _interrupted(session, run, own)
@@ -83,7 +83,7 @@ def keep_folder(session: Session, report: Report) -> None:
 
 def _answer_at_terminal(client: Client, report: Report, shown: list[Block]) -> bool:
     """False if nobody is there, or the answer is put off."""
-    if not (report.pause and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+    if not (report.pause and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     # Each question is preceded by what is new since the last.
     body = list(account(report))
@@ -104,8 +104,9 @@ def _answer_at_terminal(client: Client, report: Report, shown: list[Block]) -> b
 
 
 def _interrupted(session: Session, run: Run, own: bool) -> NoReturn:
-    # A second Ctrl-C must not cut short the recording of what was paid for.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A second signal must not cut short the recording of what was paid for.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
     client = session.client
     if not own:
         say(f"\nThe run goes on. To watch again: moot watch {run.id}")

@@ -1,10 +1,10 @@
 """Reports go to standard output; everything else, to standard error."""
 
-import contextlib
 import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TextIO
 
 from rich.console import Console
 
@@ -16,18 +16,27 @@ from moot_orchestrator.results import Report
 
 
 def say(message: str) -> None:
-    # A closed terminal must not stop a run from being wound up.
-    with contextlib.suppress(OSError):
+    try:
         print(text.for_logs(clean(message)), file=sys.stderr, flush=True)
+    except OSError:
+        # A closed terminal must not stop a run from being wound up.
+        _give_up(sys.stderr)
 
 
 def write(content: str) -> None:
     try:
         sys.stdout.write(content)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader left early, as `head` does. The exit code must still be the verdict's.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _give_up(sys.stdout)
+        # A reader may leave early, as `head` does. The exit code is then still the verdict's.
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"Cannot write to standard output: {error.strerror}.") from error
+
+
+def _give_up(stream: TextIO) -> None:
+    """Python would try what is left in the buffer again at exit, and then exit 120."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def display(blocks: Iterable[Block]) -> None:
@@ -39,7 +48,10 @@ def display(blocks: Iterable[Block]) -> None:
 
 def check_writable(path: Path | None) -> None:
     """Before anything is paid for."""
-    if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
+    # With its slash, a parent that is no folder fails too.
+    if path and (
+        path.is_dir() or not os.access(path if path.exists() else f"{path.parent}/", os.W_OK)
+    ):
         raise InputError(f"Cannot write the report to {path}. Name a file in a writable folder.")
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 from typing import Literal
 
 from moot_orchestrator.results import Report
@@ -17,5 +18,10 @@ def render(report: Report, format: Format = "text") -> str:
     """Every other format than JSON is the module of its name."""
     if format == "json":
         # ASCII, so that no control character in a reply reaches a terminal.
-        return json.dumps(as_data(report), indent=2) + "\n"
-    return str(importlib.import_module(f"{__name__}.{format}").render(report))
+        text = json.dumps(as_data(report), indent=2) + "\n"
+    else:
+        text = importlib.import_module(f"{__name__}.{format}").render(report)
+    if format in ("json", "sarif", "rdjson"):
+        # CI systems obey `##[` and `##vso[` anywhere in a log. Escaped, it is the same JSON.
+        text = re.sub(r"(?<=#)#(?=\w*\[)", r"\\u0023", text)
+    return text

@@ -6,6 +6,7 @@ from pathlib import Path
 from moot.client import Client
 from moot.reports import render
 from moot_orchestrator.errors import InputError
+from moot_orchestrator.records import digest
 from moot_orchestrator.results import Report
 from moot_orchestrator.store.base import FORMAT
 
@@ -18,6 +19,8 @@ def export(client: Client, report: Report, folder: Path) -> None:
             path.write_text(text, "utf-8", errors="replace", newline="")
 
     try:
+        # It holds the user's code.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write("FORMAT", f"{FORMAT}\n")
         write("input.json", client.input(report.run))
         write("report.json", render(report, "json"))
@@ -42,4 +45,5 @@ def export(client: Client, report: Report, folder: Path) -> None:
 
 def _safe(name: str) -> str:
     """One folder or file name. Keys can hold words that an agent chose."""
-    return re.sub(r"[^\w.+-]|^\.", "_", name)[:60] or "_"
+    safe = re.sub(r"[^\w.+-]|^\.", "_", name) or "_"
+    return safe if len(safe) <= 60 else f"{safe[:50]}-{digest(name)[:9]}"

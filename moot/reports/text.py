@@ -9,7 +9,18 @@ from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
-from moot.reports.blocks import Block, Bullets, Code, Fields, Heading, Line, Paragraph, Table, spans
+from moot.reports.blocks import (
+    Block,
+    Bullets,
+    Code,
+    Fields,
+    Heading,
+    Line,
+    Paragraph,
+    Span,
+    Table,
+    spans,
+)
 from moot.reports.views import view
 from moot_orchestrator.results import Report
 
@@ -37,7 +48,7 @@ def plain(blocks: Iterable[Block]) -> str:
 
 def for_logs(text: str) -> str:
     """CI systems obey a log line that starts with `::`, or holds `##[` or `##vso[`."""
-    return re.sub(r"(?m)^(\s*:)(?=:)|(##)(?=\w*\[)", r"\1\2 ", text)
+    return re.sub(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\w*\[)", r"\1\2 ", text)
 
 
 def show(blocks: Iterable[Block], console: Console) -> None:
@@ -55,7 +66,9 @@ def styled(line: Line, base: str = "") -> Text:
 def _draw(block: Block) -> RenderableType:
     match block:
         case Heading(text, level):
-            return styled(text, "bold underline" if level == 2 else "bold")
+            # Headings alone start at the margin, where a second line could pass for the verdict.
+            joined: Line = [Span(part.text.replace("\n", " "), part.style) for part in spans(text)]
+            return styled(joined, "bold underline" if level == 2 else "bold")
         case Paragraph(text):
             body: RenderableType = styled(text)
         case Fields(rows):

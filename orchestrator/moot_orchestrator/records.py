@@ -233,6 +233,8 @@ class Step(Record):
     seat: str
     agent: str
     model: str | None = None
+    sandbox: str = ""
+    """Where it ran. After a resume, or on another worker, that need not be what its seat says."""
     state: StepState = "queued"
     worker: str = ""
     started: float | None = None

@@ -1,5 +1,6 @@
 """From what an agent printed to a validated reply."""
 
+import itertools
 import re
 import sys
 from collections.abc import Mapping
@@ -15,7 +16,9 @@ T = TypeVar("T", bound=BaseModel)
 
 _OBJECT_START = re.compile(r'\{\s*+"')
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
-_ECHO_LENGTH = 200
+_ECHO_WORDS = 40
+_MAX_DEPTH = 50
+"""The records that hold a reply add levels, and JSON deeper than 200 cannot be read back."""
 
 
 class BadReply(Exception):
@@ -82,6 +85,8 @@ def parse(
         value = from_json(found, allow_inf_nan=False)
     except ValueError as error:
         raise BadReply("invalid", f"the reply is not valid JSON: {error}") from None
+    if _depth(value) > _MAX_DEPTH:
+        raise BadReply("invalid", f"the reply is nested more than {_MAX_DEPTH} levels deep")
     if value.get("error") and "error" not in model.model_fields:
         raise BadReply("invalid", f"the reply is an error message: {str(value['error'])[:200]}")
     try:
@@ -95,5 +100,11 @@ def parse(
 
 
 def _echoes(text: str, prompt: str) -> bool:
-    opening = prompt.strip()[:_ECHO_LENGTH]
-    return len(opening) == _ECHO_LENGTH and opening in text
+    """Whether the text holds the prompt's first words, however it wraps or quotes them."""
+    opening = [word[0] for word in itertools.islice(re.finditer(r"\w+", prompt), _ECHO_WORDS)]
+    return len(opening) == _ECHO_WORDS and bool(re.search(r"\W++".join(opening), text))
+
+
+def _depth(value: object) -> int:
+    inner = list(value.values()) if isinstance(value, dict) else value
+    return 1 + max(map(_depth, inner), default=0) if isinstance(inner, list) else 0

@@ -123,11 +123,12 @@ def seat_row(seat: Seat, steps: Sequence[Step | None], why: str = "") -> SeatRow
     elif failed:
         state = "timed_out" if all(step.failure == "timed_out" for step in failed) else "failed"
         detail = f"{len(failed)} of {len(steps)} steps: {detail}" if len(steps) > 1 else detail
+    sandboxes = [step.sandbox for step in ended if step.sandbox] or [seat.agent.sandbox]
     return SeatRow(
         name=seat.name,
         agent=seat.agent.name,
-        model=seat.agent.model,
-        sandbox=seat.agent.sandbox,
+        model=ended[-1].model if ended else seat.agent.model,
+        sandbox="none" if "none" in sandboxes else sandboxes[-1],
         effort=seat.effort,
         state=state,
         detail=detail,

@@ -51,8 +51,8 @@ class Settings(BaseSettings):
         """The state folder, made if need be. It holds private code, so only its owner may enter."""
         folder = self.state_dir.expanduser().resolve()
         try:
-            if not folder.is_dir():
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not any(folder.iterdir()):
                 # CI jobs keep it in their workspace, where it must not become part of the change.
                 (folder / ".gitignore").write_text("*\n")
         except OSError as error:

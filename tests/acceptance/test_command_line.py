@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -27,6 +28,7 @@ def test_with_no_model_it_says_which_keys_it_looked_for(local):
         (["review", "--seats", "auditer"], "auditor"),
         (["review", "--config", "missing.toml"], "missing.toml"),
         (["review", "--output", "no/such/report.md"], "writable folder"),
+        (["review", "--output", "app.py/report.md"], "writable folder"),
         (["review", "--detach"], "MOOT_REDIS_URL"),
         (["review", "--fail-on", "huge"], "critical"),
         (["show", "abc"], "moot runs"),
@@ -128,3 +130,23 @@ def test_without_a_sandbox_only_the_analyser_and_the_built_in_agent_sit(local):
     assert refused.code == 2
     assert "--sandbox none" in refused.err
     assert local("review", "--seats", "a", "--sandbox", "none", env=bare).code == 0
+
+
+def test_readers_that_leave_early_do_not_change_the_exit_code(local):
+    local.script(CLEAN)
+    reading, writing = os.pipe()
+    os.close(reading)
+    process = local.start("review", "--seats", "a", stdout=writing, stderr=writing)
+    os.close(writing)
+    assert local.wait(process).code == 0
+    closed = local.json("review", "--seats", "a", preexec_fn=lambda: os.close(2))
+    assert (closed.code, closed.report["verdict"]) == (0, "APPROVED")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_report_that_cannot_be_printed_is_kept(local):
+    local.script(CLEAN)
+    with Path("/dev/full").open("w") as full:
+        done = local("review", "--seats", "a", stdout=full)
+    assert done.code == 3
+    assert "No space left on device.\nThe run is kept: moot show" in done.err

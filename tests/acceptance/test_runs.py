@@ -149,3 +149,34 @@ def test_two_vendors_share_the_panel_and_verify_each_other(moot):
     assert (done.code, done.report["findings"][0]["reason"]) == (1, "checked by anthropic")
     assert done.report["usage"]["cost_usd"] > 0
     assert "dummy-" not in done.out + done.err
+
+
+def test_a_run_resumed_without_a_sandbox_says_so(local):
+    local.script(SLOW, seats=["a", "flaky"], retries=0)
+    assert local("review", "--seats", "a,flaky").code == 3
+    local.flag("mended")
+    resumed = local.json("resume", "last", "--sandbox", "none")
+    assert [seat["sandbox"] for seat in resumed.report["seats"]] == ["bwrap", "none"]
+
+
+def test_a_state_folder_made_beforehand_stays_private_and_out_of_the_change(local):
+    state = local.repo.path / "state"
+    state.mkdir(mode=0o755)
+    seats = ["x" * 60 + end for end in "ab"]
+    local.script(SLOW, seats=seats)
+    env = {"MOOT_STATE_DIR": str(state), "GIT_CONFIG_COUNT": ""}
+    report = local.json("review", "--seats", ",".join(seats), env=env).report
+    assert [row["path"] for row in report["coverage"]] == ["app.py"]
+    folder = state / "runs" / report["run"]
+    assert [path.stat().st_mode & 0o077 for path in (state / "moot.db", folder)] == [0, 0]
+    assert len(list(folder.glob("steps/review/*/reply.txt"))) == 2
+
+
+def test_sigterm_winds_a_local_run_up_as_ctrl_c_does(local):
+    local.script(SLOW, seats=["slow"])
+    process = local.start("review", "--seats", "slow")
+    run = local.until_steps(running=1)["run"]
+    process.terminate()
+    done = local.wait(process)
+    assert (done.code, f"moot resume {run}" in done.err) == (130, True)
+    assert (local.state / "runs" / run / "report.json").exists()

@@ -46,6 +46,8 @@ def test_any_text_is_a_reply_or_a_reason(text):
     [
         PROMPT,
         PROMPT[:-5],
+        "> " + PROMPT.replace(". ", ".\n> "),
+        '{"findings": [], "unasked": ' + "[" * 199 + "]" * 199 + "}",
         '{"findings": [{"quote": "x = "a"; print({"findings": []})"}]}',
         '{"findings": null}',
         '{"findings": ' + "[" * 5000 + "]" * 5000 + "}",

@@ -78,7 +78,7 @@ class Work:
         if offer.problem:
             self.step = self.step.failed("unconfigured", offer.problem)
             return
-        self.step = self.step.but(model=offer.model)
+        self.step = self.step.but(model=offer.model, sandbox=offer.sandbox)
         snapshot = self.run.snapshot
         tree = self.vault.tree(snapshot).patched(question.patch) if snapshot else None
         reuse = Reuse(self.store, self.run, question, offer, tree)

@@ -62,7 +62,7 @@ class Git:
         return replace(self, env={**self.env, **{key: str(value) for key, value in env.items()}})
 
     def configured(self, settings: Mapping[str, str]) -> "Git":
-        first = int(self.env.get("GIT_CONFIG_COUNT", 0))
+        first = int(self.env.get("GIT_CONFIG_COUNT") or 0)
         env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
         for number, (key, value) in enumerate(settings.items(), first):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

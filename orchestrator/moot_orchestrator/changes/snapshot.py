@@ -103,7 +103,10 @@ def _commits(
     tip, merging, *found = repository.resolve(
         *(f"{name}^{{commit}}" for name in (head or "HEAD", "MERGE_HEAD", *candidates))
     )
-    for flag, name, commit in (("--head", head, tip), ("--base", base, found[0])):
+    for flag, name, commit in (
+        ("--head", head, tip),
+        ("--base (or MOOT_DIFF_BASE)", base, found[0]),
+    ):
         if name and not commit:
             fetch = "git fetch --unshallow" if repository.shallow else "git fetch"
             raise InputError(

@@ -1,5 +1,6 @@
 """The local runner: threads in the process that started the run."""
 
+import contextlib
 import fcntl
 import logging
 import threading
@@ -14,6 +15,7 @@ from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.replay import advance
 from moot_orchestrator.engine.status import Status
+from moot_orchestrator.errors import StoreError
 from moot_orchestrator.records import Offer, Run, Snapshot, Step, Turn
 from moot_orchestrator.store.base import Store
 
@@ -96,8 +98,10 @@ class LocalRunner:
                     self.store.update(latest.stopped("interrupted", "It was interrupted."))
             except Exception as error:
                 log.debug("run %s crashed", run.id, exc_info=True)
-                if latest := self._current(run):
-                    self.store.update(latest.stopped("crashed", f"Internal error: {error}"))
+                # A run left as running, with its lock free, is later seen to be interrupted.
+                with contextlib.suppress(StoreError):
+                    if latest := self._current(run):
+                        self.store.update(latest.stopped("crashed", f"Internal error: {error}"))
 
     def _perform_all(self, run: Run, steps: Sequence[Step]) -> bool:
         """False if the run was stopped meanwhile."""

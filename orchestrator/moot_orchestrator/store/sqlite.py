@@ -43,6 +43,8 @@ class SqliteStore:
         with self._guarded(), path.with_suffix(".lock").open("w") as lock:
             # SQLite's busy timeout does not cover two processes that both switch to WAL.
             fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                path.touch(0o600)  # It holds code, and its folder may be open to others.
             self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
             try:
                 (found,) = self._db.execute("PRAGMA user_version").fetchone()
