@@ -13,7 +13,16 @@ if TYPE_CHECKING:
     from moot_orchestrator.errors import MootError
     from moot_orchestrator.prompts import fence
     from moot_orchestrator.records import Seat, Step
-    from moot_orchestrator.results import Report, Result, SeatRow, Target, seat_row
+    from moot_orchestrator.results import (
+        Claim,
+        CoverageRow,
+        Finding,
+        Report,
+        Result,
+        SeatRow,
+        Target,
+        seat_row,
+    )
 else:
     _HOMES = {
         "moot.api": "Run attach start",
@@ -22,7 +31,9 @@ else:
         "moot_orchestrator.errors": "MootError",
         "moot_orchestrator.prompts": "fence",
         "moot_orchestrator.records": "Seat Step",
-        "moot_orchestrator.results": "Report Result SeatRow Target seat_row",
+        "moot_orchestrator.results": (
+            "Claim CoverageRow Finding Report Result SeatRow Target seat_row"
+        ),
     }
 
     def __getattr__(name):
@@ -39,6 +50,9 @@ else:
 
 __all__ = [
     "Asked",
+    "Claim",
+    "CoverageRow",
+    "Finding",
     "MootError",
     "Report",
     "Request",

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from moot.client import follow
 from moot.reports.folder import export
 from moot.session import Session, Setup
 from moot.submissions.arguments import submission_for
@@ -31,7 +30,7 @@ class Run:
 
     def watch(self) -> Iterator[Step]:
         """Each change of a step, from the first, until the run ends or waits for a person."""
-        return (event.step for event in follow(self._client, self.id) if event.step)
+        return (event.step for event in self._client.follow(self.id) if event.step)
 
     def wait(self) -> Report:
         """The report, once the run has ended or waits for a person. Writes the run's folder."""

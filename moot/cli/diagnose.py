@@ -7,6 +7,7 @@ import typer
 from moot.cli.apply import apply_and_finish, check_apply
 from moot.cli.attend import execute, finish
 from moot.cli.options import FlowOptions, spread
+from moot.cli.subject import surroundings
 from moot.session import Session
 from moot.submissions.diagnose import diagnose_submission, read_problem
 from moot_orchestrator.config_files import load_keys
@@ -37,7 +38,8 @@ def diagnose(
         check_apply(options)
     with Session(options.setup()) as session:
         text = read_problem(problem, load_keys(session.settings))
-        report = execute(session, diagnose_submission(session, text, rounds, test), options)
+        submission = diagnose_submission(session, surroundings(session), text, rounds, test)
+        report = execute(session, submission, options)
         if apply:
             apply_and_finish(session, report, options)
     finish(report, options)

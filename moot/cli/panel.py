@@ -1,6 +1,5 @@
 """`moot panel`."""
 
-import re
 import sys
 from typing import Annotated
 
@@ -8,10 +7,10 @@ import typer
 
 from moot.cli.attend import execute, finish
 from moot.cli.options import FlowOptions, spread
-from moot.cli.subject import NoRepo, surroundings, text_of
+from moot.cli.subject import NoRepo, surroundings
 from moot.session import Session
 from moot.submissions.panel import panel_submission
-from moot_orchestrator.documents import read_text
+from moot_orchestrator.documents import read_or_take
 from moot_orchestrator.flows.panel_replies import SIZES
 from moot_orchestrator.flows.panel_room import Depth, Rules, Style
 
@@ -19,7 +18,7 @@ from moot_orchestrator.flows.panel_room import Depth, Rules, Style
 @spread
 def panel(
     options: FlowOptions,
-    topic: Annotated[list[str], typer.Argument(help="Words, a .md or .txt file, or - for stdin.")],
+    topic: Annotated[list[str], typer.Argument(help="Words, a file, or - for stdin.")],
     size: Annotated[
         int | None,
         typer.Option(min=SIZES[0], max=SIZES[-1], help="How many experts; else by complexity."),
@@ -38,9 +37,7 @@ def panel(
     no_repo: NoRepo = False,
 ) -> None:
     """Have a generated panel of experts discuss a topic."""
-    # A file's name, even a mistyped one, must not be discussed as if it were the topic.
-    is_file = len(topic) == 1 and re.fullmatch(r"(?i)\S+\.(md|markdown|txt)", topic[0])
-    text = read_text(topic[0]) if is_file else text_of(topic)
+    text = read_or_take(" ".join(topic))
     if pause is None:
         pause = (
             bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty() and not options.detach

@@ -8,6 +8,7 @@ import typer
 from moot.cli.apply import apply_and_finish, check_apply
 from moot.cli.attend import execute, finish
 from moot.cli.options import FlowOptions, spread
+from moot.cli.subject import surroundings
 from moot.client import Submission
 from moot.session import Session
 from moot.submissions.changeset import (
@@ -131,7 +132,8 @@ def _plan(session: Session, source: str, rules: Rules, rounds: int | None) -> Su
     from moot.submissions.plan import plan_submission
     from moot_orchestrator.documents import read_document
 
-    return plan_submission(session, read_document(source), source, rules, rounds)
+    document = read_document(source)
+    return plan_submission(session, surroundings(session), document, source, rules, rounds)
 
 
 def _fix(session: Session, request: ChangesetRequest, rounds: int | None) -> Submission:

@@ -6,9 +6,10 @@ import typer
 
 from moot.cli.attend import execute, finish
 from moot.cli.options import FlowOptions, spread
-from moot.cli.subject import NoRepo, surroundings, text_of
+from moot.cli.subject import NoRepo, surroundings
 from moot.session import Session
 from moot.submissions.custom import flow_submission
+from moot_orchestrator.documents import read_text
 from moot_orchestrator.engine.registry import BUILT_IN
 from moot_orchestrator.errors import InputError, MootError
 
@@ -27,7 +28,7 @@ def run(
     """Run a flow of your own."""
     if flow in BUILT_IN:
         raise InputError(f"The flow {flow} has a command of its own; `moot --help` lists them.")
-    given = text_of(text)
+    given = read_text("-") if text == ["-"] else " ".join(text or ())
     with Session(options.setup()) as session:
         submission = flow_submission(session, surroundings(session, no_repo), flow, given, {})
         try:

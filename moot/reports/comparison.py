@@ -16,12 +16,11 @@ JUDGMENT = {
 
 def summary(report: Report) -> dict[str, object]:
     judged = (*JUDGMENT, "rationale", "key_uncalled_risks") if report.flow == "decide" else ()
+    sat = [seat for seat in report.seats if seat.state not in ("skipped", "unconfigured")]
     return {
         **report.model_dump(include={"run", "flow", "title", "state", "verdict"}),
         "digest": report.target.digest,
-        "models": list(
-            dict.fromkeys(s.model or s.agent for s in report.seats if s.state != "skipped")
-        ),
+        "models": list(dict.fromkeys(seat.model or seat.agent for seat in sat)),
         **{name: report.outcome.get(name) for name in judged},
     }
 

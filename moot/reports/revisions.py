@@ -23,7 +23,7 @@ def rounds(report: Report, review: Callable[[Report], Iterator[Block]]) -> Itera
     yield Heading("Revision")
     yield from changes(report, revision)
     if not revision.applied:
-        yield Paragraph("Until then, the verdict below is that of the original.")
+        yield Paragraph("Until then, the run's verdict is that of the original.")
 
 
 def changes(report: Report, revision: Revision) -> Iterator[Block]:

@@ -10,14 +10,14 @@ from pydantic import PositiveInt, TypeAdapter, ValidationError
 from moot.client import Submission
 from moot.session import Session
 from moot.submissions import changeset, decide
-from moot.submissions.custom import FlowSource, flow_submission, headline
+from moot.submissions.custom import FlowSource, flow_submission
 from moot.submissions.diagnose import diagnose_submission
 from moot.submissions.fix import fix_submission
 from moot.submissions.panel import panel_submission
 from moot.submissions.plan import plan_submission
 from moot_orchestrator.changes.snapshot import freeze, freeze_tree
 from moot_orchestrator.config_files import nearest
-from moot_orchestrator.documents import Document, parse_document, read_document
+from moot_orchestrator.documents import clean, parse_document, read_document
 from moot_orchestrator.engine.registry import BUILT_IN
 from moot_orchestrator.errors import ConfigError, InputError
 from moot_orchestrator.flows.panel_room import Rules as PanelRules
@@ -59,6 +59,8 @@ def submission_for(
     repo: Path | None,
     options: Mapping[str, object],
 ) -> Submission:
+    if repo and not repo.is_dir():
+        raise InputError(f"`repo` is {repo}, which is no folder. Name one of the repository.")
     if flow in ("changeset", "fix"):
         if subject or repo is None:
             raise InputError("A changeset is found in `repo`, and takes no subject.")
@@ -66,21 +68,22 @@ def submission_for(
             session, repo, _checked(FixOptions if flow == "fix" else ReviewOptions, options)
         )
 
-    document = read_document(subject) if isinstance(subject, Path) else _as_document(subject)
+    document = (
+        read_document(subject)
+        if isinstance(subject, Path)
+        else parse_document(clean(subject, "The subject"))
+    )
     if flow in BUILT_IN and not document.text.strip():
         raise InputError(f"The flow {flow} needs a subject: its text, or a file's Path.")
-    if flow in ("plan", "diagnose"):
-        if repo is None:
-            raise InputError(f"The flow {flow} checks what it is told against `repo`. Name one.")
-        if flow == "diagnose":
-            asked = _checked(DiagnoseOptions, options)
-            return diagnose_submission(session, document.text, asked.rounds, asked.test, repo)
+    snapshot = freeze_tree(session.vault, repo) if repo else None
+    if flow == "plan":
         given = _checked(PlanOptions, options)
         rules = changeset.Rules(given.fail_on, given.quorum, given.debate)
         source = subject.absolute() if isinstance(subject, Path) else "-"
-        return plan_submission(session, document, source, rules, given.rounds, repo)
-
-    snapshot = freeze_tree(session.vault, repo) if repo else None
+        return plan_submission(session, snapshot, document, source, rules, given.rounds, repo)
+    if flow == "diagnose":
+        asked = _checked(DiagnoseOptions, options)
+        return diagnose_submission(session, snapshot, document.text, asked.rounds, asked.test)
     if flow == "decide":
         return decide.decide_submission(
             session, snapshot, document, _checked(decide.Rules, options)
@@ -97,10 +100,6 @@ def _review(session: Session, repo: Path, rules: ReviewOptions) -> Submission:
     if isinstance(rules, FixOptions):
         return fix_submission(session, request, rules.rounds)
     return changeset.changeset_submission(request)
-
-
-def _as_document(text: str) -> Document:
-    return parse_document(text, headline(text))
 
 
 def _checked(rules: type[T], options: Mapping[str, object]) -> T:

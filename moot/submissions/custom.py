@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from moot.client import Client, Submission
 from moot.session import Session
 from moot.submissions.casting import available
+from moot_orchestrator.documents import clean, headline
 from moot_orchestrator.engine import registry
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.records import Snapshot, digest
@@ -30,6 +31,7 @@ def flow_submission(
     text: str,
     options: Mapping[str, object],
 ) -> Submission:
+    text = clean(text, "The text")
     name = register(session.client, flow)
     seats = available(session, session.bench(snapshot))
     input = json.dumps(to_jsonable_python({**options, "text": text, "seats": seats}))
@@ -42,11 +44,6 @@ def flow_submission(
             raise ConfigError(f"The option {option} of {name}: {problem['msg']}.") from None
     title = ": ".join(filter(None, [name.rpartition(":")[2], headline(text)]))
     return Submission(flow=name, title=title, input=input, snapshot=snapshot)
-
-
-def headline(text: str) -> str:
-    first = text.strip().partition("\n")[0].lstrip("# ")
-    return first if len(first) <= 80 else f"{first[:79]}…"
 
 
 def register(client: Client, flow: FlowSource) -> str:

@@ -1,21 +1,16 @@
 """From a problem and some flags to a diagnosis that can be submitted."""
 
-import os
 import re
-import textwrap
 from collections.abc import Mapping
-from pathlib import Path
 
 from moot.client import Submission
 from moot.github.issues import is_issue_url, issue_text
 from moot.session import Session
 from moot.submissions.casting import available, unconfigured
-from moot_orchestrator.changes.snapshot import freeze_tree
-from moot_orchestrator.documents import MAX_BYTES, parse_document, read_text
+from moot_orchestrator.documents import clean, headline, read_or_take
 from moot_orchestrator.errors import ConfigError, InputError
 from moot_orchestrator.flows.diagnose import LABELS, ROUNDS, DiagnoseRequest
-
-_FILE_NAME = re.compile(r"\S+\.(?:md|markdown|txt|log)|[.~]{0,2}/\S*", re.IGNORECASE)
+from moot_orchestrator.records import Snapshot
 
 
 def read_problem(given: str, keys: Mapping[str, str]) -> str:
@@ -24,28 +19,15 @@ def read_problem(given: str, keys: Mapping[str, str]) -> str:
         return issue_text(given, keys)[1]
     if re.fullmatch(r"\s*https?://\S+\s*", given, re.IGNORECASE):
         raise InputError("Only a GitHub issue can be fetched. Give the problem in words or a file.")
-    # A mistyped file name must not be paid for as if it were a problem.
-    if given == "-" or os.path.isfile(given) or _FILE_NAME.fullmatch(given):  # noqa: PTH113
-        return read_text(given)
-    return given
+    return read_or_take(given)
 
 
 def diagnose_submission(
-    session: Session,
-    problem: str,
-    rounds: int | None = None,
-    test: str = "",
-    cwd: Path | None = None,
+    session: Session, snapshot: Snapshot | None, problem: str, rounds: int | None, test: str
 ) -> Submission:
+    problem = clean(problem, "The problem")
     if not problem.strip():
         raise InputError("The problem is empty. Say what goes wrong, and how to see it.")
-    try:
-        size = len(problem.encode())
-    except UnicodeEncodeError:
-        raise InputError("The problem is not UTF-8. Give it as UTF-8 text.") from None
-    if size > MAX_BYTES:
-        raise InputError(f"The problem is over {MAX_BYTES:,} bytes. Put its gist into a file.")
-    snapshot = freeze_tree(session.vault, cwd or Path.cwd())
     if snapshot is None:
         raise InputError("A diagnosis needs the code: run it inside that git repository.")
     bench = session.bench(snapshot)
@@ -65,10 +47,9 @@ def diagnose_submission(
         test=test.strip(),
         notes=tuple(session.notes),
     )
-    title = parse_document(problem, problem.strip().partition("\n")[0]).title
     return Submission(
         flow="diagnose",
-        title=f"Diagnosis: {textwrap.shorten(title, 80, placeholder=' ...')}",
+        title=f"Diagnosis: {headline(problem)}",
         input=request.model_dump_json(),
         snapshot=snapshot,
     )

@@ -3,8 +3,7 @@
 from moot.client import Submission
 from moot.session import Session
 from moot.submissions.casting import available, for_debate, unconfigured
-from moot.submissions.custom import headline
-from moot_orchestrator.documents import MAX_BYTES
+from moot_orchestrator.documents import clean, headline
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.flows.panel_room import PanelRequest, Rules
 from moot_orchestrator.records import Snapshot, digest
@@ -13,9 +12,9 @@ from moot_orchestrator.records import Snapshot, digest
 def panel_submission(
     session: Session, snapshot: Snapshot | None, topic: str, rules: Rules
 ) -> Submission:
-    topic = topic.strip()
-    if not topic or len(topic) > MAX_BYTES:
-        raise InputError(f"Give the panel a topic, of at most {MAX_BYTES:,} characters.")
+    topic = clean(topic, "The topic").strip()
+    if not topic:
+        raise InputError("The topic is empty. Say what the panel should discuss.")
     bench = session.bench(snapshot)
     seats = available(session, bench)
     request = PanelRequest(

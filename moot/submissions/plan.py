@@ -6,12 +6,12 @@ from pathlib import Path
 from moot.client import Submission
 from moot.session import Session
 from moot.submissions.changeset import Rules
-from moot_orchestrator.changes.snapshot import freeze_tree
+from moot_orchestrator import personas
 from moot_orchestrator.documents import Document
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.flows.plan import PlanRequest, seating
 from moot_orchestrator.flows.rounds import ROUNDS
-from moot_orchestrator.records import Seat
+from moot_orchestrator.records import Seat, Snapshot
 from moot_orchestrator.seating import Bench
 
 AUTHOR = "author"
@@ -20,25 +20,31 @@ LENSES = ("executor", "architect", "skeptic")
 
 def plan_submission(
     session: Session,
+    snapshot: Snapshot | None,
     document: Document,
-    source: str | Path = "-",
-    rules: Rules | None = None,
-    rounds: int | None = None,
+    source: str | Path,
+    rules: Rules,
+    rounds: int | None,
     cwd: Path | None = None,
 ) -> Submission:
-    """`source`: the file that the document was read from, if any."""
-    rules, cwd = rules or Rules(), cwd or Path.cwd()
-    snapshot = freeze_tree(session.vault, cwd)
+    """`source`: the file that the document was read from, or `-`."""
     bench = session.bench(snapshot)
     chosen = bench.chosen(plan=True)
     panel = chosen or _unasked(bench)
     verifiers = bench.verifiers()
+    checker = next((seat for seat in verifiers if seat.repo_access and snapshot), None)
+    grounded = any(seat.lens == "grounder" for seat in panel)
+    if checker and not (chosen or grounded) and personas.signal("grounder", document.text):
+        session.notes.append(
+            "The plan cites code, and no Grounder sat to check each fact. To seat one, add "
+            '[seats.grounder] with when = "auto" to the configuration, or name it in --seats.'
+        )
     request = PlanRequest(
-        path=_name(source, cwd),
+        path=_name(source, cwd or Path.cwd()),
         text=document.text,
         panel=tuple(panel),
         verifiers=tuple(verifiers),
-        checker=next((seat for seat in verifiers if seat.repo_access and snapshot), None),
+        checker=checker,
         author=next(iter(authors(session, bench, [*panel, *verifiers])), panel[0]),
         rounds=rounds or ROUNDS,
         fail_on=rules.fail_on or session.config.review.fail_on,
@@ -75,9 +81,10 @@ def authors(session: Session, bench: Bench, seats: Sequence[Seat]) -> list[Seat]
 
 
 def _unasked(bench: Bench) -> list[Seat]:
-    """The configured seats, after three lenses if none of them is sure to sit."""
+    """The configured seats, after three lenses if none of them is sure to review."""
     own = [seat for seat in bench.configured() if seat.name != AUTHOR]
-    if any(seat.when == "always" and seat.agent.kind != "analyser" for seat in own):
+    reviewers = [seat for seat in own if seat.agent.kind != "analyser" and seat.lens != "grounder"]
+    if any(seat.when == "always" for seat in reviewers):
         return own
     return [*map(bench.lens, LENSES), *(seat for seat in own if seat.name.lower() not in LENSES)]
 

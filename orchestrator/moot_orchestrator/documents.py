@@ -1,7 +1,9 @@
-"""Reading a Markdown document that a user wrote: a plan or a decision."""
+"""Reading what a user wrote: a plan, a decision, a problem or a topic."""
 
+import contextlib
 import io
 import itertools
+import os
 import re
 import sys
 from pathlib import Path
@@ -12,7 +14,10 @@ from moot_orchestrator.records import Record
 MAX_BYTES = 400_000
 """About 100,000 tokens. Every seat reads a document whole, in every round."""
 
-_FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(?![ \t]*\n)(?:.*\n)*?\1[ \t]*(?:\n|\Z)")
+_FRONT_MATTER = re.compile(
+    r"\s*(---|\+\+\+)[ \t]*\n(?![ \t]*\n)(?:.*\n)*?(?:\1|\.\.\.)[ \t]*(?:\n|\Z)"
+)
+_FILE_NAME = re.compile(r"\S+\.(?:md|markdown|txt|log)|[.~]{0,2}/\S*", re.IGNORECASE)
 
 
 class Document(Record):
@@ -25,8 +30,15 @@ class Document(Record):
 
 def read_document(source: str | Path) -> Document:
     """A file, or standard input for `-`."""
-    name = "standard input" if str(source) == "-" else Path(source).stem
-    return parse_document(read_text(source), name)
+    return parse_document(read_text(source), "" if str(source) == "-" else Path(source).stem)
+
+
+def read_or_take(given: str) -> str:
+    """The text of the file that this names, or of standard input for `-`; else these words."""
+    # A mistyped file name must not be paid for as if it were the subject.
+    if given == "-" or os.path.isfile(given) or _FILE_NAME.fullmatch(given):  # noqa: PTH113
+        return read_text(given)
+    return given
 
 
 def read_text(source: str | Path, limit: int = MAX_BYTES) -> str:
@@ -36,21 +48,24 @@ def read_text(source: str | Path, limit: int = MAX_BYTES) -> str:
         data = _read(source, limit + 1)
     except OSError as error:
         raise InputError(f"Cannot read {where}: {error.strerror}. Name a text file.") from None
-    if len(data) > limit:
-        raise InputError(f"{where} is over {limit:,} bytes. Shorten it, or split it.")
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
-    except UnicodeDecodeError:
-        raise InputError(f"{where} is binary, or is not UTF-8. Save it as UTF-8 text.") from None
-    if "\0" in text:
-        raise InputError(f"{where} is binary, or is not UTF-8. Save it as UTF-8 text.")
+    text = _decode(data, where, limit)
     if not text.strip():
         raise InputError(f"{where} is empty. Check that it is the right one, and was saved.")
     return text
 
 
-def parse_document(text: str, name: str) -> Document:
-    """The title is the first H1 outside code, quotes and front matter; else `name`."""
+def clean(words: str, what: str) -> str:
+    """Words that came in no file, held to the same rules. They may be blank."""
+    return _decode(words.encode(errors="surrogatepass"), what, MAX_BYTES)
+
+
+def headline(text: str) -> str:
+    """Its title, short enough for a list of runs."""
+    return _short(parse_document(text).title)
+
+
+def parse_document(text: str, name: str = "") -> Document:
+    """The title is the first H1 outside code, quotes and front matter; else `name` or line one."""
     from markdown_it import MarkdownIt
 
     front = _FRONT_MATTER.match(text)
@@ -66,7 +81,21 @@ def parse_document(text: str, name: str) -> Document:
         lines = text[start:].split("\n")
         body = text[:start] + "\n".join([*lines[:first], *lines[last:]])
         return Document(title=" ".join(inline.content.split()), text=text, body=body.strip("\n"))
-    return Document(title=name, text=text, body=text.strip("\n"))
+    title = name or _short(markdown.strip().partition("\n")[0].lstrip("# "))
+    return Document(title=title, text=text, body=text.strip("\n"))
+
+
+def _short(title: str) -> str:
+    return title if len(title) <= 80 else f"{title[:79]}…"
+
+
+def _decode(data: bytes, where: str, limit: int) -> str:
+    if len(data) > limit:
+        raise InputError(f"{where} is over {limit:,} bytes. Shorten it, or split it.")
+    with contextlib.suppress(UnicodeDecodeError):
+        if b"\0" not in data:
+            return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    raise InputError(f"{where} is binary, or is not UTF-8. Give it as UTF-8 text.")
 
 
 def _read(source: str | Path, size: int) -> bytes:

@@ -1,5 +1,7 @@
 """What an agent wrote for the user to apply, and whose verdict a run gives before and after."""
 
+from pydantic import ValidationError
+
 from moot_orchestrator.records import Record, Verdict
 from moot_orchestrator.results import Result
 
@@ -17,8 +19,10 @@ class Revision(Record):
 
 
 def revision_of(result: Result) -> Revision | None:
-    stored = result.outcome.get("revision")
-    return Revision.model_validate(stored) if stored else None
+    try:
+        return Revision.model_validate(result.outcome.get("revision"))
+    except ValidationError:  # There is none, or a user's flow means something else by the word.
+        return None
 
 
 def rounds_of(result: Result) -> list[Result]:

@@ -172,6 +172,7 @@ def test_a_seat_that_cannot_run_is_listed_and_stops_the_run_only_if_named(local)
     local.configure('[seats.paid]\nagent = "openai:gpt-5.5"')
     done = local.json("decide", path, "-r", "1")
     assert (done.code, done.seat("paid")["state"]) == (0, "unconfigured")
+    assert local.json("diff", "last", "last").report[0]["models"] == ["mine"]
     assert local("decide", path, "--judge", "paid").code == 2
     assert "cannot argue" in local("decide", path, "--seats", "ruff").err
 

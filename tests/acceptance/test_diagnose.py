@@ -95,7 +95,7 @@ def test_without_consensus_the_user_sees_both_positions_and_picks_one(moot):
     paused = moot("diagnose", PROBLEM, "-r", "1", "--apply")
     assert (paused.code, "SPLIT (paused)" in paused.out) == (1, True)
     assert all(text in paused.out for text in ("Cause LEFT", "Cause RIGHT", "moot answer"))
-    done = moot.json("answer", "last", "b")
+    done = moot.json("answer", "last", "b" if moot.cluster else "Right")  # Its letter, or its seat.
     assert (done.code, done.report["outcome"]["chosen"]) == (0, "B")
     assert done.report["outcome"]["consensus"] is False
 
@@ -129,6 +129,7 @@ def test_two_of_three_seats_go_on_but_do_not_end_green(local):
     table(local, "abc", diagnose="'' if seat == 'a' else proposal('Cause')")
     done = local.json("diagnose", PROBLEM)
     assert (done.code, done.report["outcome"]["revision"]["verdict"]) == (3, "INCOMPLETE")
+    assert "round-1/proposal/a has no reply" in done.report["notes"][0]
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,7 @@ def test_a_flow_that_was_changed_stops_with_that_reason_until_it_is_put_back(loc
         ("\nimport no_such_module", "line 2: ModuleNotFoundError"),
         ("def one(request): ...\ndef two(request): ...", "it has: one, two"),
         ("def premortem(text: str): ...", "request: moot.Request"),
+        ("import moot\ndef premortem(request: 'moot.Reqest'): ...", "Reqest"),
         ("def premortem(request): 1 / 0", "The flow raised ZeroDivisionError"),
     ],
 )
@@ -140,7 +141,11 @@ def test_built_in_flows_are_started_watched_answered_and_read_from_python(moot, 
 
 @pytest.mark.parametrize(
     ("flow", "subject", "options"),
-    [("plan", "# Add a mean", {"fail_on": "nit"}), ("fix", "", {}), ("diagnose", "It fails", {})],
+    [
+        ("plan", "\ufeff# Add a mean\r\n", {"fail_on": "nit", "repo": None}),
+        ("fix", "", {}),
+        ("diagnose", "It fails", {}),
+    ],
 )
 def test_the_other_built_in_flows_start_from_python(local, monkeypatch, flow, subject, options):
     local.script('def reply(step, prompt): return {"findings": []}', retries=0)
@@ -149,6 +154,9 @@ def test_the_other_built_in_flows_start_from_python(local, monkeypatch, flow, su
         report = run.wait()
     assert (report.flow, report.state) == (flow, "finished")
     assert report.verdict == ("INCOMPLETE" if flow == "diagnose" else "APPROVED")
+    assert flow != "plan" or report.title == "Add a mean"
+    with pytest.raises(api.MootError, match="no folder"):
+        api.start(flow, subject, repo="mistyped")
 
 
 def test_a_function_runs_with_options_of_its_own(local, flow, monkeypatch):
@@ -160,8 +168,9 @@ def test_a_function_runs_with_options_of_its_own(local, flow, monkeypatch):
     refused = local("answer", run.id, "tale")
     assert (refused.code, "moot.attach" in refused.err) == (2, True)
     with api.attach(run.id, tell) as run:
-        run.answer("tale")
-        assert run.wait().outcome == {"tale": ["a saw Friday: True"] * 2, "files": ["app.py"]}
+        run.answer("revision")
+        assert run.wait().outcome == {"revision": ["a saw Friday: True"] * 2, "files": ["app.py"]}
+    assert "made no revision" in local("apply", run.id).err
 
 
 def test_importing_moot_loads_nothing_else():

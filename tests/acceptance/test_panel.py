@@ -43,12 +43,12 @@ def reply(step, prompt):
     tensions = [dict(issue="Trade against air.", major=True)] * flag("split")
     return dict(
         direct=dict(answer="Yes, do.", caveats=[]),
-        examine=dict(challenges=[dict(to="A", challenge="On what evidence?")], concessions=[]),
+        examine=dict(challenges=[dict(to="a", challenge="On what evidence?")], concessions=[]),
         contrarian=dict(missed="Deliveries.", tensions=[]),
         synthesis=dict(agreements=["Air matters."], tensions=tensions, open_questions=[],
                        new_points=[], thesis=f"The thesis from {number}."),
         thesis=dict(thesis="Buses come first."),
-        points=dict(points=["Close it.", "Start in May.", "Make it permanent."]),
+        points=dict(points=["Close it.", "Start in May.", "For good."] * (not flag("pointless"))),
         summary=dict(answer="Close it in May.", trade_offs=["Air for parking."],
                      next_actions=["Count the cars."], open_questions=["Who pays?"]),
     )[role]
@@ -145,6 +145,13 @@ def test_a_panel_stops_without_its_moderator_and_resumes_there(local):
     assert [s["key"] for s in done.report["steps"] if s["attempts"] > 1] == ["round-1/synthesis"]
 
 
+def test_a_panel_without_a_vote_is_incomplete_and_no_seat_goes_unmentioned(local):
+    convene(local, "pointless")
+    done = local.json("panel", TOPIC, "--depth", "quick", "--seats", "one,two,mine,state,auditor")
+    assert (done.code, done.steps("points")[0]["failure"]) == (3, "invalid")
+    assert "left over: auditor" in done.report["notes"][0]
+
+
 def test_a_paused_panel_holds_no_worker_and_takes_a_follow_up_and_a_redirect(moot):
     convene(moot, "split", "moving")
     done = moot.json("panel", TOPIC, "--pause", "--depth", "deep")
@@ -183,6 +190,8 @@ def test_on_a_terminal_the_menu_is_asked_and_the_run_outlives_it(local):
 
 def test_a_dry_run_plans_the_first_step_and_a_blank_topic_is_refused(local):
     convene(local)
-    done = local.json("panel", TOPIC, "--dry-run")
+    local.repo.write({"my topic.md": f"---\nowner: council\n---\n# {TOPIC}\n"})
+    done = local.json("panel", "my topic.md", "--dry-run")
+    assert done.report["title"] == TOPIC
     assert (done.code, [step["key"] for step in done.report["steps"]]) == (0, ["complexity"])
     assert local("panel", " ").code == local("panel", "missing.md").code == 2

@@ -6,6 +6,8 @@ import stat
 
 import pytest
 
+from tests.support.server import Server
+
 PLAN = "# Move the prices\n\n1. Drop the old table.\n2. Call `total()` in app.py.\n"
 REVISED = PLAN.replace("Drop", "Copy, then drop")
 
@@ -69,6 +71,7 @@ def test_an_approved_revision_counts_only_once_it_is_applied(moot):
         ["REVISE", "APPROVED"],
     )
     assert (done.report["target"]["digest"], file.read_text()) == (sha(PLAN), PLAN)
+    assert "no Grounder sat" in done.report["notes"][0]
     assert [(f["file"], f["line"], f["anchored"]) for f in done.report["findings"]] == [
         ("PLAN.md", 3, True)
     ]
@@ -82,6 +85,15 @@ def test_an_approved_revision_counts_only_once_it_is_applied(moot):
     after = moot.json("resume", "last")
     assert (after.code, after.report["verdict"], after.report["findings"]) == (0, "APPROVED", [])
     assert after.report["target"]["digest"] == sha(REVISED)
+
+
+def test_a_revision_is_applied_through_a_server(local):
+    file = panel(local)
+    with Server(local):
+        done = local.json("review", "PLAN.md", "--apply")
+    assert (done.code, done.report["target"]["digest"]) == (0, sha(REVISED))
+    folder = local.state / "runs" / done.report["run"]
+    assert file.read_text() == (folder / "round-2/plan.md").read_text() == REVISED
 
 
 def test_applying_keeps_the_byte_order_mark_the_line_ends_the_mode_and_a_link(local):
@@ -177,7 +189,7 @@ def test_each_fact_is_checked_in_its_own_step_and_a_wrong_one_always_blocks(moot
     fact = (
         "dict(status='wrong', file='app.py', line=2, reason='It only sums') if 'it rounds'"
         " in prompt else dict(status='CONFIRMED', line=1, reason='Seen',"
-        " file='app.py' if 'total exists' in prompt else 'gone.py')"
+        " file='app.py' if 'total exists' in prompt else 'PLAN.md')"
     )
     panel(moot, ["a", "grounder"], review="dict(findings=[])", facts=FACTS, fact=fact)
     done = moot.json("review", "PLAN.md", "--rounds", "1", "--fail-on", "critical")
@@ -192,11 +204,17 @@ def test_each_fact_is_checked_in_its_own_step_and_a_wrong_one_always_blocks(moot
 
 def test_a_fact_that_was_not_checked_is_never_green(local):
     panel(local, ["grounder"], facts=FACTS, fact="sys.exit(1)")
-    done = local.json("review", "PLAN.md")
+    done = local.json("review", "PLAN.md", "--seats", "grounder")
     assert (done.code, done.report["notes"]) == (
         3,
         ["Round 1 is incomplete: 3 of 3 facts were not checked"],
     )
+
+
+def test_a_list_of_facts_is_no_review(local):
+    panel(local, ["grounder"], facts="dict(facts=[])", review="''")
+    done = local.json("review", "PLAN.md", "--quorum", "1")
+    assert (done.code, len(done.steps("review")), len(done.steps("facts"))) == (3, 3, 1)
 
 
 def test_an_auto_seat_sits_only_on_its_field(local):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot_orchestrator.documents import MAX_BYTES, parse_document, read_document
+from moot_orchestrator.documents import MAX_BYTES, clean, headline, parse_document, read_document
 from moot_orchestrator.errors import InputError
 
 CLEAN = "# Move the café\n\nThe rent doubles.\n\n# Costs\n"
@@ -27,6 +27,7 @@ def read(tmp_path):
 )
 def test_marks_and_line_ends_change_nothing(read, saved):
     assert read(saved) == read(CLEAN)
+    assert clean(saved, "The topic") == CLEAN
 
 
 @pytest.mark.parametrize(
@@ -37,6 +38,7 @@ def test_marks_and_line_ends_change_nothing(read, saved):
     [
         "",
         "---\n# A comment\nowner: finance\n---",
+        "---\n# A comment\n...",
         "+++\n# A comment\n+++",
         "```sh\n# A comment\n```",
         "    # A comment",
@@ -69,6 +71,17 @@ def test_without_an_h1_the_title_is_the_files_name(read):
 def test_what_is_no_text_is_refused(read, content, why):
     with pytest.raises(InputError, match=why):
         read(content)
+
+
+@pytest.mark.parametrize("words", ["caf\udce9", "\0", pytest.param("é" * MAX_BYTES, id="large")])
+def test_words_are_held_to_the_rules_of_a_file(words):
+    with pytest.raises(InputError, match="The topic is"):
+        clean(words, "The topic")
+
+
+def test_a_text_with_no_h1_and_no_file_is_known_by_its_first_line():
+    assert headline("---\nowner: me\n---\n\n## Costs\nMore") == "Costs"
+    assert headline("x" * 200) == "x" * 79 + "…"
 
 
 @pytest.mark.parametrize("name", ["missing.md", "."])

@@ -51,7 +51,7 @@ class Flow:
             parameters = list(inspect.signature(function).parameters)
             try:
                 hints = typing.get_type_hints(function)
-            except NameError as error:
+            except (NameError, AttributeError) as error:
                 raise ConfigError(
                     f"An annotation of the flow {name} is unknown: {error}."
                 ) from None
@@ -101,9 +101,11 @@ def _import(name: str) -> Flow:
     if name not in _installed():
         raise ConfigError(f"No flow named {name!r} is installed here, only: {', '.join(names())}.")
     try:
-        return Flow.of(name, _installed()[name].load())
-    except (ImportError, AttributeError, SyntaxError) as error:
-        raise ConfigError(f"The flow {name} does not load: {error}. Reinstall it.") from error
+        function = _installed()[name].load()
+    except Exception as error:
+        why = f"{type(error).__name__}: {error}"
+        raise ConfigError(f"The flow {name} does not load: {why}. Mend or reinstall it.") from error
+    return Flow.of(name, function)
 
 
 @functools.cache

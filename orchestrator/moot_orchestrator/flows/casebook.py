@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
-from moot_orchestrator.flows.fields import Capitals, Text
+from moot_orchestrator.flows.fields import Capitals, Letter, Text
 from moot_orchestrator.records import Check, Record
 from moot_orchestrator.revisions import Revision
 
-Label = Literal["A", "B", "C", "D", "E", "F", "G", "H"]
 _BUILD = "The proposal that should be built"
 
 
@@ -27,11 +26,11 @@ class Critique(BaseModel):
         description="Each difference that changes what should be built; empty if none remains"
     )
     missed: list[Text] = Field(description="What the other proposals overlook; may be empty")
-    build: Annotated[Label, Capitals] = Field(description=_BUILD)
+    build: Annotated[Letter, Capitals] = Field(description=_BUILD)
 
     @field_validator("build")
     @classmethod
-    def _proposed(cls, build: Label, info: ValidationInfo) -> Label:
+    def _proposed(cls, build: Letter, info: ValidationInfo) -> Letter:
         labels = (info.context or {})["proposals"]
         if build not in labels:
             raise ValueError(f"name one of the proposals {', '.join(labels)}")
@@ -52,7 +51,7 @@ class PatchCheck(BaseModel):
 
 
 class Proposal(Record):
-    label: Label
+    label: Letter
     seat: str
     round: int
     cause: str
@@ -70,13 +69,13 @@ class Proposal(Record):
 class Opinion(Record):
     """One seat's review of the others' proposals."""
 
-    label: Label
+    label: Letter
     seat: str
     round: int
     agreements: tuple[str, ...]
     disagreements: tuple[str, ...]
     missed: tuple[str, ...]
-    build: Label
+    build: Letter
 
 
 class Implementation(Record):
@@ -98,14 +97,14 @@ class Case(Record):
     proposals: tuple[Proposal, ...] = ()
     opinions: tuple[Opinion, ...] = ()
     consensus: bool = False
-    chosen: Label | None = None
+    chosen: Letter | None = None
     direction: str = ""
     """The user's own words, in place of a choice."""
     implementation: Implementation | None = None
     revision: Revision | None = None
 
     @property
-    def positions(self) -> dict[Label, Proposal]:
+    def positions(self) -> dict[Letter, Proposal]:
         """Each seat's latest proposal."""
         return {proposal.label: proposal for proposal in self.proposals}
 

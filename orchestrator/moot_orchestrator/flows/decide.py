@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from moot_orchestrator.engine.api import draft
+from moot_orchestrator.engine.api import Asked, ask, draft
 from moot_orchestrator.flows.fields import Capitals, Text
-from moot_orchestrator.flows.stage import Stage
+from moot_orchestrator.flows.stage import Stage, T
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.records import Seat
 from moot_orchestrator.results import Result, Target
@@ -84,24 +84,16 @@ class Debate:
             "opening" if number == 1 else "closing" if number == self.request.rounds else "reply"
         )
         task = prompt(f"decide/{phase}", round=number, rounds=self.request.rounds)
-        asked = {
-            side: self.stage.ask(
-                side, self._prompt(side, task), Argument, key=f"round-{number}/{side}", role=side
-            )
-            for side in sides
-        }
-        self.stage.wait()
+        asked = {side: self._ask(side, task, Argument, f"round-{number}/{side}") for side in sides}
         self.transcript += [
             Speech(round=number, role=side, argument=reply.argument)
             for side, step in asked.items()
-            if (reply := step.reply)
+            if (reply := self.stage.hear(side, step))
         ]
 
     def judge(self) -> Judgment | None:
-        question = self._prompt("judge", prompt("decide/judgment"))
-        asked = self.stage.ask("judge", question, Judgment, key="judge", role="judge")
-        self.stage.wait()
-        return asked.reply
+        asked = self._ask("judge", prompt("decide/judgment"), Judgment, "judge")
+        return self.stage.hear("judge", asked)
 
     def result(self, judgment: Judgment | None = None) -> Result:
         request, failures = self.request, self.stage.failures()
@@ -118,20 +110,21 @@ class Debate:
             documents={"decision.md": f"# {request.title}\n\n{request.context}\n"},
         )
 
-    def _prompt(self, role: str, task: str) -> str:
+    def _ask(self, role: str, task: str, reply: type[T], key: str) -> Asked[T]:
         request = self.request
         brief = request.briefs.get(role) or prompt(f"decide/{role}")
         said = [
             f"Round {speech.round}, the {speech.role}:\n{fence('argument', speech.argument)}"
             for speech in self.transcript
         ]
-        return prompt(
+        question = prompt(
             "decide/frame",
             brief=f"{brief}\n\n{request.seats[role].persona}".strip(),
             decision=fence("decision", f"{request.title}\n\n{request.context}".strip()),
             transcript="\n\n".join(said) or "Nothing yet.",
             task=task,
         )
+        return ask(self.stage.parts[role], question, reply, key=key, role=role)
 
 
 def _at_odds(judgment: Judgment | None) -> list[str]:

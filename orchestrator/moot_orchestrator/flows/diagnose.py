@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, get_args
 
 from moot_orchestrator.changes.records import Tree
@@ -13,20 +13,21 @@ from moot_orchestrator.flows.casebook import (
     Critique,
     Diagnosis,
     Implementation,
-    Label,
     Opinion,
     PairCritique,
     PatchCheck,
     Proposal,
 )
+from moot_orchestrator.flows.fields import Letter
 from moot_orchestrator.flows.rounds import Edits
+from moot_orchestrator.flows.stage import Stage, T
 from moot_orchestrator.prompts import fence, prompt
-from moot_orchestrator.records import Record, Seat, Step, Verdict, digest
-from moot_orchestrator.results import Result, Target, seat_row
+from moot_orchestrator.records import Record, Seat, Verdict, digest
+from moot_orchestrator.results import Result, Target
 from moot_orchestrator.revisions import Revision
 
 ROUNDS = 5
-LABELS: tuple[Label, ...] = get_args(Label)
+LABELS: tuple[Letter, ...] = get_args(Letter)
 
 
 class DiagnoseRequest(Record):
@@ -60,7 +61,9 @@ def diagnose(request: DiagnoseRequest) -> Result:
             # An answer is about these proposals, and must not outlive them when a run is resumed.
             key=f"decision/{digest(table.proposals(table.seats))[:10]}",
         )
-        table.note(**{"chosen" if answer in table.seats else "direction": answer})
+        by_name = {seat.name.lower(): label for label, seat in table.seats.items()}
+        chosen = answer if answer in table.seats else by_name.get(answer.lower())
+        table.note(chosen=chosen, direction="" if chosen else answer)
 
     # One builds the fix, between two runs of the test.
     able = [label for label, seat in table.seats.items() if seat.repo_access]
@@ -88,12 +91,14 @@ class Table:
 
     request: DiagnoseRequest
     tree: Tree
-    steps: list[Step] = field(default_factory=list)
     patch: str = ""
 
     def __post_init__(self) -> None:
         self.seats = dict(zip(LABELS, self.request.seats, strict=False))
         """Those that have delivered every time. To its peers, a seat is only its letter."""
+        self._stage = Stage(self.request.unconfigured)
+        for label, seat in self.seats.items():
+            self._stage.cast(f"proposal {label}", seat)
         self.case = Case(problem=self.request.problem, test=self.request.test)
         self._problem = fence("problem", self.request.problem)
         self.note()
@@ -118,8 +123,16 @@ class Table:
         for label, step in asked.items():
             if reply := self._hear(label, step):
                 path = places.path(reply.file)
-                said = reply.model_dump() | {"file": path, "anchored": places.has(path, reply.line)}
-                proposals.append(Proposal(label=label, seat=step.seat.name, round=number, **said))
+                proposals.append(
+                    Proposal(
+                        label=label,
+                        seat=step.seat.name,
+                        round=number,
+                        file=path,
+                        anchored=places.has(path, reply.line),
+                        **reply.model_dump(exclude={"file"}),
+                    )
+                )
         self.note(proposals=(*self.case.proposals, *proposals))
 
     def review(self, number: int) -> None:
@@ -151,7 +164,7 @@ class Table:
         if len(opinions) > 1 and len(named) == 1 and not any(o.disagreements for o in opinions):
             self.note(consensus=True, chosen=named.pop())
 
-    def implement(self, label: Label) -> tuple[Implementation | None, str]:
+    def implement(self, label: Letter) -> tuple[Implementation | None, str]:
         seat, test = self.seats[label], self.request.test
         step = ask(
             seat,
@@ -175,7 +188,7 @@ class Table:
             self.note(implementation=built)
         return self.case.implementation, self.patch
 
-    def check(self, label: Label, built: Implementation, patch: str) -> Implementation:
+    def check(self, label: Letter, built: Implementation, patch: str) -> Implementation:
         tests = built.model_dump(include={"before", "after"}) | {"command": self.request.test}
         step = ask(
             self.seats[label],
@@ -197,7 +210,7 @@ class Table:
             self.note(implementation=built)
         return built
 
-    def proposals(self, labels: Iterable[Label]) -> str:
+    def proposals(self, labels: Iterable[Letter]) -> str:
         positions = self.case.positions
         return _fenced("proposals", [positions[label] for label in labels])
 
@@ -208,32 +221,30 @@ class Table:
             case = case.but(revision=revision)
         raw = {
             f"raw/{step.key.replace('/', '-')}.json": json.dumps(step.reply, indent=2) + "\n"
-            for step in self.steps
+            for steps in self._stage.steps.values()
+            for step in steps
             if step.reply
         }
         return Result(
             verdict=verdict,
             target=Target(digest=content),
-            seats=tuple(
-                seat_row(seat, [step for step in self.steps if step.seat == seat.name])
-                for seat in (*self.request.seats, *self.request.unconfigured)
-            ),
-            notes=(*self.request.notes, *notes),
+            seats=self._stage.rows(),
+            notes=(*self.request.notes, *self._stage.failures(), *notes),
             outcome=case.model_dump(mode="json"),
             documents=case.documents() | raw,
         )
 
-    def _hear(self, label: Label, asked: Asked[Any]) -> Any:
+    def _hear(self, label: Letter, asked: Asked[T]) -> T | None:
         """A seat that gives no reply leaves the table: its last words never stand in for new."""
-        self.steps.append(asked.step)
-        if asked.reply is None:
+        reply = self._stage.hear(f"proposal {label}", asked)
+        if reply is None:
             del self.seats[label]
-        return asked.reply
+        return reply
 
     def _opening(self, seat: Seat) -> str:
         return prompt("diagnose/propose", problem=self._problem, persona=seat.persona)
 
-    def _revisit(self, label: Label, number: int) -> str:
+    def _revisit(self, label: Letter, number: int) -> str:
         return prompt(
             "diagnose/revise",
             problem=self._problem,

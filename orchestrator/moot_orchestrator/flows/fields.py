@@ -1,9 +1,11 @@
 """Field types for replies. They forgive a model's spacing and letter case, and nothing else."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, StringConstraints
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
 MaybeText = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Letter = Literal["A", "B", "C", "D", "E", "F", "G", "H"]
+"""All that its peers know of who said something."""
 Capitals = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)

@@ -63,7 +63,7 @@ def panel(request: PanelRequest) -> Result:
         f"{point.label}, with {point.support:.0%} of the weight:\n{quote('point', point)}"
         for point in room.minutes.points
     )
-    task = prompt("panel/summary", tally=tally or "No point was put to a vote.")
+    task = prompt("panel/summary", tally=tally)
     room.minutes.summary = room.moderate(task, replies.Summary, "summary", "summary")
     return room.result()
 
@@ -106,6 +106,8 @@ def _generate(room: Room, size: int) -> None:
         )
     for expert in roster.experts:
         room.seat(expert)
+    if idle := [seat.name for seat in room.request.seats[size + 1 :]]:
+        room.notes.append(f"With {size} experts, these seats were left over: {', '.join(idle)}.")
 
 
 def _hold(room: Room, held: Round) -> replies.Synthesis:
@@ -181,9 +183,6 @@ def _intervene(room: Room, held: Round) -> str:
 
 def _vote(room: Room) -> None:
     points = room.moderate(prompt("panel/points"), replies.Points, "points", "points").points
-    if not points:
-        room.notes.append("The moderator found no point to put to a vote.")
-        return
     named = {f"point_{number}": point for number, point in enumerate(points, 1)}
     listed = "\n\n".join(f"{name}:\n{fence('point', point)}" for name, point in named.items())
     task = prompt("panel/ballot", points=listed)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, create_model
 
 from moot_orchestrator.config import AnyCase
-from moot_orchestrator.flows.fields import MaybeText, Text
+from moot_orchestrator.flows.fields import Capitals, Letter, MaybeText, Text
 
 SIZES = range(3, 8)
 MAX_POINTS = 6
@@ -13,7 +13,6 @@ MAX_POINTS = 6
 Rating = Annotated[int, Field(strict=True, ge=1, le=3)]
 Level = Annotated[Literal["high", "medium", "low"], AnyCase]
 Stance = Annotated[Literal["agree", "disagree", "depends"], AnyCase]
-Letter = Literal["A", "B", "C", "D", "E", "F", "G", "H"]
 Items = Annotated[list[Text], Field(max_length=20)]
 Archetype = Annotated[
     Literal[
@@ -61,7 +60,7 @@ class Position(BaseModel):
 
 
 class Challenge(BaseModel):
-    to: Letter = Field(description="The expert's letter")
+    to: Annotated[Letter, Capitals] = Field(description="The expert's letter")
     challenge: Text
 
 
@@ -97,11 +96,15 @@ class Remedy(BaseModel):
     action: Annotated[Literal["reframe", "add", "swap"], AnyCase]
     thesis: Text = Field(description="For the next round")
     expert: Expert | None = Field(None, description="To add or swap: who joins")
-    replaces: Letter | None = Field(None, description="To swap: the letter of who leaves")
+    replaces: Annotated[Letter | None, Capitals] = Field(
+        None, description="To swap: the letter of who leaves"
+    )
 
 
 class Points(BaseModel):
-    points: list[Text] = Field(max_length=MAX_POINTS, description="Each one claim to vote on")
+    points: list[Text] = Field(
+        min_length=1, max_length=MAX_POINTS, description="Each one claim to vote on"
+    )
 
 
 class Vote(BaseModel):

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from string import ascii_uppercase
-from typing import Literal, NoReturn, TypeVar
+from typing import Literal, NoReturn
 
 from pydantic import BaseModel, Field
 
-from moot_orchestrator.engine.api import StepFailed, draft
+from moot_orchestrator.engine.api import StepFailed, ask, draft
 from moot_orchestrator.flows.panel_replies import SIZES, Complexity, Direct, Expert, Summary
 from moot_orchestrator.flows.panel_rules import Diversity, Ending, Point, Round
-from moot_orchestrator.flows.stage import Stage
+from moot_orchestrator.flows.stage import Stage, T
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.records import Seat
 from moot_orchestrator.results import Result, Target
 
-T = TypeVar("T", bound=BaseModel)
 Depth = Literal["quick", "standard", "deep"]
 Style = Literal["collaborative", "adversarial", "academic"]
 
@@ -76,9 +75,9 @@ class Room:
     def ask_moderator(self, question: str, reply: type[T], key: str, role: str) -> T:
         """The panel cannot go on without this reply."""
         draft(self.result())
-        asked = self._stage.ask("moderator", question, reply, key=key, role=role)
-        self._stage.wait()
-        return asked.reply or self.stop("The panel stopped, as its moderator did not answer.")
+        asked = ask(self._stage.parts["moderator"], question, reply, key=key, role=role)
+        said = self._stage.hear("moderator", asked)
+        return said or self.stop("The panel stopped, as its moderator did not answer.")
 
     def moderate(self, task: str, reply: type[T], key: str, role: str) -> T:
         """As `ask_moderator`, with the discussion before it."""
@@ -93,19 +92,22 @@ class Room:
         situation = self._situation()
         asked = {}
         for letter in letters:
-            part = f"expert {letter}"
+            seat = self._stage.parts[f"expert {letter}"]
             question = prompt(
                 "panel/expert",
                 letter=letter,
                 sketch=quote("sketch", self.minutes.experts[letter]),
                 style=prompt(f"panel/{self.request.style}"),
-                persona=self._stage.parts[part].persona,
+                persona=seat.persona,
                 situation=situation,
                 task=task,
             )
-            asked[letter] = self._stage.ask(part, question, reply, key=f"{key}/{letter}", role=role)
-        self._stage.wait()
-        return {letter: said for letter, step in asked.items() if (said := step.reply)}
+            asked[letter] = ask(seat, question, reply, key=f"{key}/{letter}", role=role)
+        return {
+            letter: said
+            for letter, step in asked.items()
+            if (said := self._stage.hear(f"expert {letter}", step))
+        }
 
     def stop(self, why: str) -> NoReturn:
         draft(self.result())

@@ -42,7 +42,9 @@ class PlanRequest(Record):
 
 
 class Rewrite(BaseModel):
-    plan: str = Field(pattern=r"\S", description="The whole revised plan, without line numbers")
+    plan: str = Field(
+        min_length=1, pattern=r"\S", description="The whole revised plan, without line numbers"
+    )
     summary: Text = Field(description="What you changed, and what you left and why")
 
 
@@ -85,7 +87,8 @@ def plan(request: PlanRequest) -> Result:
 def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Result:
     path, text, prefix = request.path, versions[-1], rounds.prefix
     tree = snapshot()
-    code = Places(lambda name: tree.read(name) if tree else None)
+    # The plan's own file is in the snapshot too, and is no evidence for what it states.
+    code = Places(lambda name: tree.read(name) if tree and name != path else None)
     places = Places(lambda name: text if name == path else tree.read(name) if tree else None)
     numbered = "\n".join(f"{n} {line}" for n, line in enumerate(_lines(text), 1))
     shown = prompt("plan/text", path=quoted(path), plan=fence("plan", numbered))
@@ -95,11 +98,11 @@ def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Re
     seats = [seat for seat, sits, _ in decisions if sits and not seat.agent.problem]
     file = _as_file(path, text)
 
-    def tally(parts: Sequence[Part]) -> Result:
+    def tally(parts: Sequence[Part], quorum: int | None = None) -> Result:
         return Result(
             target=Target(digest=text_digest(text)),
             seats=tuple(ledger.seat_rows(decisions, parts)),
-            coverage=tuple(ledger.coverage([file], parts, request.quorum)),
+            coverage=tuple(ledger.coverage([file], parts, quorum)),
             notes=request.notes,
         )
 
@@ -117,7 +120,9 @@ def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Re
     lists = [_ask_facts(seat, shown, prefix) for seat in seats if seat.lens == "grounder"]
     parts = [Part(step.seat, [file], step.step) for step in reviews]
     parts += [Part(step.seat, [file], step.step) for step in lists]
-    result = tally(parts)
+    # A list of facts is no review, so it does not count towards a quorum.
+    listers = sum(step.reply is not None for step in lists)
+    result = tally(parts, request.quorum and request.quorum + listers)
     gaps = ledger.gaps(result.coverage, parts)
     so_far(result)
 

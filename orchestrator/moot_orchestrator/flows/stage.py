@@ -1,4 +1,4 @@
-"""What debates share: who plays which part, what each was asked, and how words are passed on."""
+"""What debates share: who plays which part, and which of their steps were done."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from moot_orchestrator.engine.api import Asked, ask
+from moot_orchestrator.engine.api import Asked
 from moot_orchestrator.records import Seat, Step
 from moot_orchestrator.results import SeatRow, seat_row
 
@@ -21,7 +21,6 @@ class Stage:
     parts: dict[str, Seat] = field(default_factory=dict)
     steps: dict[str, list[Step]] = field(default_factory=lambda: defaultdict(list))
     """By part, the steps that have ended."""
-    _waiting: list[tuple[str, Asked[BaseModel]]] = field(default_factory=list)
 
     def cast(self, part: str, seat: Seat) -> None:
         """One seat can play several parts, but each part remembers only its own rounds."""
@@ -29,15 +28,10 @@ class Stage:
             seat = seat.but(name=f"{seat.name}:{part}")
         self.parts[part] = seat
 
-    def ask(self, part: str, prompt: str, reply: type[T], *, key: str, role: str) -> Asked[T]:
-        asked = ask(self.parts[part], prompt, reply, key=key, role=role)
-        self._waiting.append((part, asked))  # type: ignore[arg-type]
-        return asked
-
-    def wait(self) -> None:
-        for part, asked in self._waiting:
-            self.steps[part].append(asked.step)
-        self._waiting.clear()
+    def hear(self, part: str, asked: Asked[T]) -> T | None:
+        """Wait for what a part was asked. None if it gave no reply."""
+        self.steps[part].append(asked.step)
+        return asked.reply
 
     def failures(self) -> tuple[str, ...]:
         failed = [step for steps in self.steps.values() for step in steps if step.state != "done"]
