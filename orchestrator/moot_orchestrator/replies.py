@@ -1,6 +1,7 @@
 """From what an agent printed to a validated reply."""
 
 import itertools
+import json
 import re
 import sys
 from collections.abc import Mapping
@@ -82,7 +83,8 @@ def parse(
         raise BadReply("invalid", "the reply is an echo of the prompt")
     found = last_object(text)
     try:
-        value = from_json(found, allow_inf_nan=False)
+        from_json(found, allow_inf_nan=False)  # Stricter: no lone surrogate, no endless nesting.
+        value = json.loads(found, object_pairs_hook=_distinct)
     except ValueError as error:
         raise BadReply("invalid", f"the reply is not valid JSON: {error}") from None
     if _depth(value) > _MAX_DEPTH:
@@ -103,6 +105,14 @@ def _echoes(text: str, prompt: str) -> bool:
     """Whether the text holds the prompt's first words, however it wraps or quotes them."""
     opening = [word[0] for word in itertools.islice(re.finditer(r"\w+", prompt), _ECHO_WORDS)]
     return len(opening) == _ECHO_WORDS and bool(re.search(r"\W++".join(opening), text))
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A second `findings` would silently replace the first."""
+    value = dict(pairs)
+    if any(value[key] != item for key, item in pairs):
+        raise ValueError("an object gives one key two values")
+    return value
 
 
 def _depth(value: object) -> int:

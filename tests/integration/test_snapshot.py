@@ -411,3 +411,10 @@ def test_the_number_of_git_processes_does_not_grow_with_the_change(vault, repo, 
         assert len([tree.read(file.path) for file in change.files]) == count
         counts.append(len(started))
     assert counts[0] == counts[1] <= 20
+
+
+def test_a_name_that_git_refuses_and_a_tiny_file_with_one_nul_are_not_passed_over(vault, repo):
+    repo.write({"git~1/x.py": "x = 1\n", "hook": b"x\0\nrm -rf y\n"})
+    found = files(vault, repo)
+    assert "rename it" in found["git~1/x.py"].unreadable
+    assert "+rm -rf y" in lines(found["hook"])

@@ -50,6 +50,7 @@ def test_any_text_is_a_reply_or_a_reason(text):
         '{"findings": [], "unasked": ' + "[" * 199 + "]" * 199 + "}",
         '{"findings": [{"quote": "x = "a"; print({"findings": []})"}]}',
         '{"findings": null}',
+        '{"findings": [{"claim": "A bug"}], "findings": []}',
         '{"findings": ' + "[" * 5000 + "]" * 5000 + "}",
     ],
 )

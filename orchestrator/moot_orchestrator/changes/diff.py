@@ -139,7 +139,7 @@ def _is_binary(path: str, content: bytes) -> bool:
         return False
     if kinds.is_source(path) or _could_run(path, content):
         return controls > max(len(content) // 20, 64)
-    return kinds.is_binary(path) or controls > len(content) // 20
+    return kinds.is_binary(path) or controls > max(len(content) // 20, 1)
 
 
 def _could_run(path: str, content: bytes) -> bool:

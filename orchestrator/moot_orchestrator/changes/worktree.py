@@ -95,6 +95,10 @@ def _add_everything(repository: Repository, git: Git, captured: Captured) -> Non
             )
         except GitError as error:
             raise InputError(f"{error}\nMake that file readable, or have git ignore it.") from error
+        # Git passes over a name that it could never commit, such as git~1, and still succeeds.
+        for name in set(added) - tracked.keys() - set(git.fields("ls-files", "-z")):
+            why = "git would not store it; rename it or exclude it"
+            captured.withheld.append(FileChange(path=path_text(name), kind="added", unreadable=why))
 
 
 def newly_ignored(git: Git, old: dict[bytes, Entry], new: dict[bytes, Entry]) -> list[FileChange]:
