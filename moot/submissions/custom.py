@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from moot.client import Client, Submission
 from moot.session import Session
-from moot.submissions.casting import available
+from moot.submissions.casting import available, unconfigured
 from moot_orchestrator.documents import clean, headline
 from moot_orchestrator.engine import registry
 from moot_orchestrator.errors import ConfigError
@@ -33,7 +33,8 @@ def flow_submission(
 ) -> Submission:
     text = clean(text, "The text")
     name = register(session.client, flow)
-    seats = available(session, session.bench(snapshot))
+    bench = session.bench(snapshot)
+    seats = available(session, bench)
     input = json.dumps(to_jsonable_python({**options, "text": text, "seats": seats}))
     if registry.is_local(name) or not session.client.detached:
         try:
@@ -43,7 +44,9 @@ def flow_submission(
             option = ".".join(map(str, problem["loc"]))
             raise ConfigError(f"The option {option} of {name}: {problem['msg']}.") from None
     title = ": ".join(filter(None, [name.rpartition(":")[2], headline(text)]))
-    return Submission(flow=name, title=title, input=input, snapshot=snapshot)
+    absent = [f"Seat {s.name} is unconfigured: {s.agent.problem}" for s in unconfigured(bench)]
+    notes = (*session.notes, *absent)
+    return Submission(flow=name, title=title, input=input, snapshot=snapshot, notes=notes)
 
 
 def register(client: Client, flow: FlowSource) -> str:

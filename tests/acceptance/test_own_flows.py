@@ -63,6 +63,11 @@ def test_the_example_pauses_and_is_answered_from_another_folder(local, flow):
     assert (done.code, done.report["verdict"], done.report["outcome"]) == (0, None, OUTCOME)
 
 
+def test_the_report_of_a_flow_says_what_is_amiss_in_the_configuration(local, flow):
+    local.configure('[seats.paid]\nagent = "openai:gpt-5.5"')
+    assert "Seat paid is unconfigured" in local.json("run", flow, "Friday").report["notes"][0]
+
+
 def test_a_failed_step_leaves_a_flow_incomplete_until_it_is_resumed(local, flow):
     local.flag("fail-a")
     local("run", flow, "Friday", "--seats", "b,a")
