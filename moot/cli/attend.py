@@ -96,7 +96,7 @@ def _answer_at_terminal(client: Client, report: Report, shown: list[Block]) -> b
         print("Your answer (Enter to answer later): ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline().strip()
         try:
-            return bool(answer and client.answer(report.run, answer))
+            return bool(answer and client.answer(report.run, answer, report.pause.id))
         except InputError as error:
             say(str(error))
         except Conflict:

@@ -54,7 +54,7 @@ def review(
     include: Globs = None,
     exclude: Globs = None,
     shard_tokens: Annotated[
-        int | None, typer.Option(min=500, metavar="N", help="The most diff that one step reads.")
+        int | None, typer.Option(min=500, metavar="N", help="About how much diff one step reads.")
     ] = None,
     pr: Annotated[
         str | None, typer.Option(metavar="NUMBER|URL", help="Review this GitHub pull request.")

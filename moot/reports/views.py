@@ -43,7 +43,12 @@ def account(report: Report) -> Iterator[Block]:
     if report.flow in BUILT_IN:
         # Each built-in flow has a module of its name here, whose `body` yields blocks.
         yield from importlib.import_module(f"moot.reports.{report.flow}").body(report)
-    elif report.outcome:
+        return
+    if report.findings:
+        from moot.reports.findings import findings  # It imports this module.
+
+        yield from findings(report)
+    if report.outcome:
         yield Code(json.dumps(report.outcome, indent=2, ensure_ascii=False), "json")
 
 
@@ -86,7 +91,7 @@ def ending(report: Report) -> Iterator[Block]:
         yield Paragraph(["Go on with: ", Span(f"moot answer {report.run} ANSWER", "code")])
     elif report.state != "running" and (unfinished or report.has_failed_steps):
         command = Span(f"moot resume {report.run}", "code")
-        yield Paragraph(["To do what is left, paying for nothing twice: ", command])
+        yield Paragraph(["To ask again what failed or never ran: ", command])
     reused = sum(step.cached for step in report.steps)
     facts = [
         f"run {report.run}",

@@ -174,6 +174,8 @@ class Run(Record):
     budget: Budget = Budget()
     cache: bool = True
     no_net: bool = False
+    notes: tuple[str, ...] = ()
+    """What its report should say of the configuration."""
     state: RunState = "running"
     detail: str = ""
     verdict: Verdict | None = None

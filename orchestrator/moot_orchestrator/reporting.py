@@ -16,6 +16,7 @@ ASSUMED_OUTPUT_TOKENS = 2000
 def build_report(
     run: Run, result: Result, steps: Sequence[Step], dismissals: Sequence[Dismissal] = ()
 ) -> Report:
+    result = result.but(notes=(*run.notes, *result.notes))
     if run.flow == "changeset":
         by_id = {dismissal.finding.id: dismissal for dismissal in dismissals}
         result = result.but(

@@ -27,3 +27,9 @@ def test_json_still_holds_the_claim_as_it_was_made():
 def test_a_file_name_cannot_pass_for_the_verdict():
     text = render(report(finding(file="a\nAPPROVED\nb")))
     assert "a APPROVED b" in text
+
+
+def test_the_findings_of_a_users_own_flow_are_shown():
+    text = render(report(finding(), flow="mine", outcome={"votes": 3}))
+    assert "Divides by zero" in text
+    assert '"votes": 3' in text

@@ -76,7 +76,7 @@ class Host:
             sandbox=self.backend.name,
             context_tokens=agent.context_tokens,
             problem=self._problem(agent),
-            suffixes=(".py", ".pyi") if _is_ruff(agent) else (),
+            suffixes=agents.suffixes(agent),
         )
 
     def _problem(self, agent: AgentConfig) -> str:

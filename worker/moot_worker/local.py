@@ -41,6 +41,9 @@ class LocalPerformer:
         else:
             origin = Origin(path=self._settings.config_path, config=self._host.config)
             self._store.put(TABLE, run.id, origin.model_dump_json())
+        if run.user != self._settings.user:  # It came through `moot serve`.
+            host = self._hosts.get(run.id, self._host)
+            self._hosts[run.id] = Host(host.config, host.keys, shared=True)
 
     def perform(self, run: Run, step: Step, stop: threading.Event) -> tuple[Step, list[Turn]]:
         host = self._hosts.get(run.id, self._host)

@@ -80,10 +80,11 @@ def advance(store: Store, run_id: str, open_tree: OpenTree) -> list[Step]:
 
 
 def _conclude(value: object, failed: Sequence[Step]) -> Result:
-    """A flow that returns a `Result` has weighed its failed steps; any other has not."""
+    """A flow that returns a verdict has weighed its failed steps; any other has not."""
     if isinstance(value, Result):
         result = value
-        failed = [step for step in failed if step.failure == "budget"]
+        if value.verdict:
+            failed = [step for step in failed if step.failure == "budget"]
     else:
         outcome = to_jsonable_python(value)
         plain = isinstance(value, BaseModel | dict)
