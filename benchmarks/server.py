@@ -22,7 +22,7 @@ from tests.support.cluster import PATH, Cluster
 from tests.support.server import Server, browser_page
 
 WATCHERS = 50
-BROWSER_POLL_SECONDS = 1.5
+BROWSER_POLL_SECONDS = 2  # As in dashboard.js.
 AGENT = """
 def reply(step, prompt):
     time.sleep({seconds})

@@ -33,6 +33,8 @@ class Submission(Record):
     budget: Budget = Budget()
     cache: bool = True
     no_net: bool = False
+    notes: tuple[str, ...] = ()
+    """What the report should say about the configuration."""
 
     def as_run(self, user: str) -> Run:
         return Run(
@@ -94,7 +96,8 @@ class Client(Protocol):
     def resume(self, name: str, budget: Budget | None = None) -> Run:
         """Ask again what failed or never ran. Limits given here replace the run's own."""
 
-    def answer(self, name: str, text: str) -> Run: ...
+    def answer(self, name: str, text: str, pause: str = "") -> Run:
+        """`pause` is the id of the question that was read, if it may have been a while ago."""
 
     def cancel(self, name: str) -> Run: ...
 

@@ -4,18 +4,20 @@ import itertools
 import json
 import time
 from collections.abc import Callable, Iterator
+from typing import get_args
 
 from moot.client import Exchange, Submission, at_rest
 from moot_orchestrator.config_files import nearest
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import Conflict, InputError, NotFound
-from moot_orchestrator.records import Budget, Event, Offer, Run, digest
+from moot_orchestrator.records import Budget, Event, Offer, Run, RunState, Verdict, digest
 from moot_orchestrator.reporting import build_report
 from moot_orchestrator.results import Dismissal, Finding, Report, Result
 from moot_orchestrator.revisions import as_applied, revision_of
 
 REMEMBERED_RUNS = 10
+STATUSES = {word.lower(): word for word in (*get_args(Verdict), *get_args(RunState))}
 
 
 class DirectClient:
@@ -46,6 +48,10 @@ class DirectClient:
         return run
 
     def run(self, name: str) -> Run:
+        return self._checked(self.stored(name))
+
+    def stored(self, name: str) -> Run:
+        """As `run`, without the cost of asking whether anything still drives it."""
         name = name.strip().lower()
         if name == "last":
             ids = [run.id for run in self.runs(1, user=self.user)]
@@ -56,7 +62,7 @@ class DirectClient:
         run = self._store.run(ids[0]) if ids else None
         if run is None:
             raise NotFound(f"There is no run {name!r}; `moot runs` lists them.")
-        return self._checked(run)
+        return run
 
     def runs(
         self,
@@ -67,6 +73,9 @@ class DirectClient:
         flow: str = "",
         status: str = "",
     ) -> list[Run]:
+        if status and status.lower() not in STATUSES:
+            raise InputError(f"{status!r} is no state or verdict: {', '.join(STATUSES.values())}.")
+        status = STATUSES.get(status.lower(), "")
         matching = (
             run
             for run in map(self._checked, self._store.runs(before))
@@ -129,8 +138,6 @@ class DirectClient:
         return self._change(name, resumed)
 
     def answer(self, name: str, text: str, pause: str = "") -> Run:
-        """`pause` is the id of the question that was read, if it may have been a while ago."""
-
         def answered(run: Run) -> Run:
             if run.state != "paused" or run.pause is None:
                 raise Conflict(f"Run {run.id} is {run.state}, and waits for no answer.")

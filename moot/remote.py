@@ -116,8 +116,8 @@ class RemoteClient:
     def resume(self, name: str, budget: Budget | None = None) -> Run:
         return self._post(Run, f"{_run(name)}/resume", budget or Budget())
 
-    def answer(self, name: str, text: str) -> Run:
-        return self._post(Run, f"{_run(name)}/answer", wire.Answer(text=text))
+    def answer(self, name: str, text: str, pause: str = "") -> Run:
+        return self._post(Run, f"{_run(name)}/answer", wire.Answer(text=text, pause=pause))
 
     def cancel(self, name: str) -> Run:
         return self._post(Run, f"{_run(name)}/cancel")

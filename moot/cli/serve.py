@@ -48,6 +48,9 @@ def serve(
     settings = Settings.load()
     if config:
         settings = settings.model_copy(update={"config": config})
+    if settings.redis_url:
+        # Old uploads are deleted, so they must not share a folder with local runs' snapshots.
+        settings = settings.model_copy(update={"state_dir": settings.state() / "server"})
     with listen(host, port) as listener:
         runner = open_runner(settings, load_config(settings, sandbox=sandbox), jobs)
         site = Site(runner, open_vault(settings), max_upload << 20)

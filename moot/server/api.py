@@ -24,6 +24,7 @@ from moot_orchestrator.results import Dismissal, Finding, Report
 MAX_BODY = 1 << 20
 MAX_SUBMISSION = 64 << 20
 MAX_LABEL = 1000
+MAX_NOTES = 20_000
 REMEMBERED_TREES = 100
 PROJECT = "^[0-9a-zA-Z]{1,64}$"
 STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
@@ -201,6 +202,8 @@ def _check(site: Site, submission: Submission) -> None:
         )
     if max(len(submission.title), len(submission.branch)) > MAX_LABEL:
         raise InputError(f"A title or a branch's name has at most {MAX_LABEL:,} characters.")
+    if len("\n".join(submission.notes)) > MAX_NOTES:
+        raise InputError(f"A run's notes have at most {MAX_NOTES:,} characters in all.")
     try:
         from_json(submission.input)
     except ValueError as error:

@@ -1,6 +1,8 @@
 """The application, and serving it."""
 
+import asyncio
 import contextlib
+import logging
 import socket
 from collections.abc import AsyncIterator
 
@@ -17,7 +19,11 @@ from moot.server.site import Site
 from moot_orchestrator import VERSION
 from moot_orchestrator.errors import ConfigError, InputError, MootError
 
+log = logging.getLogger(__name__)
 GRACE_SECONDS = 10
+SWEEP_SECONDS = 3600
+UPLOAD_SECONDS = 7 * 86400
+NOT_JSON = "The body must be a JSON object, sent with `Content-Type: application/json`."
 EXPLANATIONS = {
     404: "There is nothing at this address. For a client, check MOOT_URL.",
     413: f"The request is too large: a run may have {api.MAX_SUBMISSION >> 20} MiB beside its "
@@ -28,7 +34,9 @@ EXPLANATIONS = {
 def create_app(site: Site) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        sweeping = asyncio.create_task(_sweep(site))
         yield
+        sweeping.cancel()
         await run_in_threadpool(site.close)
 
     # No stock documentation pages: they load their scripts from a CDN.
@@ -51,12 +59,24 @@ def create_app(site: Site) -> FastAPI:
     return app
 
 
+async def _sweep(site: Site) -> None:
+    """A cluster keeps its runs' snapshots itself: the copies here only make uploads smaller."""
+    while site.runner.detached:
+        try:
+            await run_in_threadpool(site.vault.prune, (), grace=UPLOAD_SECONDS)
+        except (MootError, OSError) as error:
+            log.warning("Old uploads were not deleted: %s", error)
+        await asyncio.sleep(SWEEP_SECONDS)
+
+
 async def _refuse(request: Request, error: Exception) -> Response:
     match error:
         case MootError():
             return gate.refusal(request, error)
         case RequestValidationError():
             first = error.errors()[0]
+            if first["loc"] == ("body",) or first["type"] == "json_invalid":
+                return gate.refusal(request, InputError(NOT_JSON))
             place = ".".join(map(str, first["loc"]))
             return gate.refusal(request, InputError(f"{place[:200]!a}: {first['msg']}."))
         case HTTPException(status_code=code):

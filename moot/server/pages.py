@@ -1,7 +1,7 @@
 """The dashboard's pages. They only read: their forms post to the API."""
 
 import functools
-from typing import Annotated, get_args
+from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
@@ -10,7 +10,7 @@ from markupsafe import Markup
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
-from moot.direct import DirectClient
+from moot.direct import STATUSES, DirectClient
 from moot.reports import evidence, html
 from moot.server import api, spending
 from moot.server.layout import TEMPLATES, page
@@ -18,7 +18,7 @@ from moot.server.site import Site, Visit
 from moot_orchestrator.changes.records import Change
 from moot_orchestrator.engine import registry
 from moot_orchestrator.errors import NotFound
-from moot_orchestrator.records import Record, RunState, Verdict
+from moot_orchestrator.records import Record
 
 RUNS = 50
 Everything = Annotated[bool, Query(alias="all")]
@@ -45,13 +45,13 @@ def runs(
         flows=dict.fromkeys(
             filter(None, [*registry.names(), *(r.flow for r in listed.runs), flow])
         ),
-        statuses=(*get_args(Verdict), *get_args(RunState)),
+        statuses=STATUSES.values(),
     )
 
 
 @router.get("/runs/{name}")
 async def run(visit: Visit, name: str, everything: Everything = False) -> Response:
-    found = await run_in_threadpool(visit.client.run, name)
+    found = await run_in_threadpool(visit.client.stored, name)
     controls = visit.member.controls(found)
 
     def draw() -> Markup:

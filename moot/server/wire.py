@@ -70,7 +70,8 @@ class Open(Record):
 
 class Body(Record):
     # Not deferred as other records are: pydantic would warn about FastAPI's use of it.
-    model_config = ConfigDict(defer_build=False, use_attribute_docstrings=True)
+    # Any limit on strings makes it refuse half a surrogate pair, which no store could write.
+    model_config = ConfigDict(defer_build=False, use_attribute_docstrings=True, str_min_length=0)
 
 
 class Answer(Body):

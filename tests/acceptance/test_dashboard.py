@@ -25,6 +25,7 @@ def sign_in(page, server, user, path):
     expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
 
+@pytest.mark.parametrize("moot", ["cluster"], indirect=True)
 def test_a_live_run_is_followed_to_its_end_and_a_finding_dismissed_by_keyboard(moot, page):
     moot.script(AGENT)
     moot.flag("hold")
@@ -34,8 +35,7 @@ def test_a_live_run_is_followed_to_its_end_and_a_finding_dismissed_by_keyboard(m
         page.get_by_role("link", name="Review of main").click()
         expect(page.locator("#timeline")).to_contain_text("1 running")
         expect(page.get_by_role("button", name="Cancel run")).to_have_count(0)
-        if moot.cluster:
-            assert "review/a" in server.http.get("/workers", headers=server.auth()).text
+        assert "review/a" in server.http.get("/workers", headers=server.auth()).text
 
         moot.flag("hold", False)
         expect(page.locator("#result")).to_have_text("REVISE")

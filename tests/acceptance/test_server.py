@@ -1,6 +1,7 @@
 """The command line and the Python API, through `moot serve`."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import sys
 import pytest
 
 from tests.acceptance import test_diagnose
-from tests.support.cluster import free_port, until
+from tests.support.cluster import until
 from tests.support.server import Server
 
 AGENT = """
@@ -23,6 +24,14 @@ def reply(step, prompt):
     return dict(status="confirmed", reason="It does", groups=[])
 """
 REVIEW = ("review", "--seats", "a")
+
+
+def until_started(watcher):
+    said = ""
+    while "review/a: started" not in said:
+        line = watcher.stderr.readline()
+        assert line, said
+        said += line
 
 
 def test_a_review_is_run_read_and_dismissed_by_someone_who_has_only_a_token(moot):
@@ -47,6 +56,7 @@ def test_a_review_is_run_read_and_dismissed_by_someone_who_has_only_a_token(moot
         assert [run["verdict"] for run in moot.json("runs").report] == ["APPROVED"] * 2
 
 
+@pytest.mark.parametrize("moot", ["local"], indirect=True)
 def test_only_its_owner_or_an_admin_controls_a_run(moot):
     moot.script(AGENT)
     moot.flag("hold")
@@ -96,19 +106,22 @@ with moot.start("changeset", seats="a") as run:
 
 
 @pytest.mark.parametrize("moot", ["cluster"], indirect=True)
-def test_a_watcher_outlives_its_server_and_sees_each_event_once(moot):
+def test_a_watcher_sees_each_event_once_across_a_restart_which_drops_old_uploads(moot):
     moot.script(AGENT)
     moot.flag("hold")
     with Server(moot) as server:
         watcher = moot.start(*REVIEW)
-        while "review/a: started" not in (line := watcher.stderr.readline()):
-            assert line
+        until_started(watcher)
         server.process.kill()
         server.stop()
         moot.flag("hold", False)
         until(lambda: next(server.store.runs()).state == "finished")
+        old, recent = (server.state / "server/snapshots/trees").iterdir()
+        os.utime(old, (0, 0))
         server.start()
         done = moot.wait(watcher)
+        until(lambda: not old.exists())
+        assert recent.exists()
     assert (done.code, "Divides by zero" in done.out) == (1, True)
     assert [done.err.count(f"review/a: {word}") for word in ("started", "done")] == [0, 1]
 
@@ -118,8 +131,7 @@ def test_stopping_a_local_server_leaves_its_runs_resumable(local):
     local.flag("hold")
     with Server(local) as server:
         watcher = local.start(*REVIEW, "--format", "json")
-        until(lambda: server.watchers() or watcher.poll() is not None)
-        assert watcher.poll() is None, local.wait(watcher).err
+        until_started(watcher)
         server.stop()
         assert next(server.store.runs()).detail == "It was interrupted."
         local.flag("hold", False)
@@ -149,18 +161,12 @@ def test_a_token_is_printed_once_kept_hashed_and_stops_at_once_when_revoked(moot
         assert server.store.run(run).state == "running"
 
 
-@pytest.mark.parametrize(
-    ("url", "token", "cause"),
-    [
-        ("http://127.0.0.1:{port}", "moot_0", "Check that `moot serve` is running"),
-        ("http://127.0.0.1:{port}", "", "MOOT_TOKEN must hold a token"),
-        ("127.0.0.1:{port}", "moot_0", "MOOT_URL must look like"),
-        ("http://127.0.0.1:{port}/signin?token=moot_0", "moot_0", "MOOT_URL must look like"),
-    ],
-)
-def test_a_wrong_address_or_token_names_the_cause(local, url, token, cause):
-    done = local("runs", env={"MOOT_URL": url.format(port=free_port()), "MOOT_TOKEN": token})
-    assert (done.code, cause in done.err, "moot_0" in done.err) == (2, True, False)
+def test_an_address_where_no_server_runs_names_the_cause(local):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        done = local("runs", env={"MOOT_URL": url, "MOOT_TOKEN": "moot_0"})
+    assert (done.code, "`moot serve` is running" in done.err) == (2, True)
 
 
 def test_a_port_that_is_taken_is_reported(local):

@@ -1,6 +1,7 @@
 """What the HTTP API refuses, and what it costs, against a real server."""
 
 import contextlib
+import json
 import os
 import re
 import time
@@ -17,14 +18,16 @@ from moot.server.app import create_app
 from moot.server.tokens import Tokens
 from moot_orchestrator import VERSION
 from moot_orchestrator.changes.snapshot import freeze
-from moot_orchestrator.errors import Conflict, InputError, NotFound
-from moot_orchestrator.records import Offer, Question, Run, Seat, Step, Usage
+from moot_orchestrator.errors import ConfigError, Conflict, InputError, NotFound
+from moot_orchestrator.records import Offer, Pause, Question, Run, Seat, Step, Usage
 from moot_orchestrator.settings import Settings
+from moot_orchestrator.store.sqlite import SqliteStore
 from tests.support.cli import Moot
 from tests.support.cluster import until
 from tests.support.server import Server
 
 AGENT = "def reply(step, prompt): time.sleep(100)"
+JSON = {"Content-Type": "application/json"}
 TREES = f"{'a' * 40}/{'b' * 40}"
 
 
@@ -38,6 +41,16 @@ def moot(tmp_path):
 def server(moot):
     moot.script(AGENT)
     with Server(moot, "--max-upload", "1", "--sandbox", "none") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def idle(tmp_path_factory):
+    """One server for the tests that leave nothing on it."""
+    with (
+        contextlib.closing(Moot(tmp_path_factory.mktemp("idle"))) as moot,
+        Server(moot, "--max-upload", "1") as server,
+    ):
         yield server
 
 
@@ -56,7 +69,8 @@ def files(server):
     return {p: p.stat().st_size for p in (server.state / "snapshots").rglob("*") if p.is_file()}
 
 
-def test_every_route_but_health_and_sign_in_needs_a_token(server):
+def test_every_route_but_health_and_sign_in_needs_a_token(idle):
+    server = idle
     routes = [
         (method, re.sub(r"\{\w+\}", "last", route.path))
         for route in iter_route_contexts(create_app(None).routes)
@@ -77,7 +91,9 @@ def test_every_route_but_health_and_sign_in_needs_a_token(server):
     assert document["paths"]["/api/v1/runs"]["post"]["security"] == [{"HTTPBearer": []}]
 
 
-def test_the_link_signs_in_with_a_cookie_that_other_sites_cannot_use(server):
+def test_the_link_signs_in_with_a_cookie_that_other_sites_cannot_use(idle, request):
+    server = idle
+    request.addfinalizer(server.http.cookies.clear)
     assert server.http.get("/signin?token=moot_0").status_code == 401
     answer = server.http.get(server.link)
     assert (answer.status_code, answer.headers["location"]) == (303, "/")
@@ -120,8 +136,8 @@ def test_an_upload_holds_only_what_the_server_lacks(moot, server, settings, clie
     assert (files(server), len(client.runs())) == (before, 3)
 
 
-def test_a_malformed_or_oversized_upload_is_refused_and_leaves_nothing(moot, server, settings):
-    vault = open_vault(settings)
+def test_a_malformed_or_oversized_upload_is_refused_and_leaves_nothing(moot, idle):
+    server, vault = idle, open_vault(Settings(state_dir=moot.state))
     snapshot = freeze(vault, moot.repo.path).snapshot
     pack, named = b"".join(vault.pack(snapshot)), f"{snapshot.tree}/{snapshot.base_tree}"
     before = files(server)
@@ -154,9 +170,16 @@ def test_a_submission_names_neither_its_user_nor_code_nor_a_path(moot, server):
         {"snapshot": unsent | {"tree": "../format"}},
         {"snapshot": unsent | {"project": "../p"}},
         {"budget": "much"},
+        {"notes": ["x" * 1000] * 21},
+        {"title": "\ud800"},
+        {"input": '"\ud800"'},
     ]:
-        answer = server.api("POST", "/runs", json={"flow": "decide", "input": "{}"} | fields)
+        body = json.dumps({"flow": "decide", "input": "{}"} | fields)
+        answer = server.api("POST", "/runs", content=body, headers=JSON)
         assert (answer.status_code, bool(answer.json()["error"])) == (422, True), fields
+    for body, headers in [("{", JSON), ("{}", {"Content-Type": "text/plain"})]:
+        answer = server.api("POST", "/runs", content=body, headers=headers)
+        assert "Content-Type: application/json" in answer.json()["error"]
     assert (ran.exists(), list(server.store.runs())) == (False, [])
 
     body = {"flow": "changeset", "input": "{}", "user": "root", "id": "../x"}
@@ -174,7 +197,9 @@ def test_runs_are_paged_and_filtered_without_loss(server, client):
         server.store.create(Run(id=f"{n:012x}", flow="plan", version=VERSION, **facts), "{}")
     assert [int(run.id, 16) for run in client.runs(1000)] == list(range(450))
     assert [int(run.id, 16) for run in client.runs(210, user="b")] == list(range(1, 420, 2))
-    assert client.runs(status="running") == []
+    assert (client.runs(status="running"), len(client.runs(3, status="Finished"))) == ([], 3)
+    with pytest.raises(InputError, match="APPROVED"):
+        client.runs(status="green")
     assert server.api("GET", "/runs?limit=201").status_code == 422
     for name in ("last", "0", "../me", ""):
         with pytest.raises(NotFound):
@@ -203,14 +228,45 @@ def test_more_watchers_than_threads_all_see_the_same_events(moot, server):
     assert next(iter(httpx2.EventSource(rest))) == seen[0][1]
 
 
-def test_a_name_has_one_token_and_is_plain(server):
-    tokens = Tokens(server.store)
-    with pytest.raises(Conflict, match="revoke"):
-        tokens.create("ANN")
-    with pytest.raises(InputError, match="letters"):
-        tokens.create("ann\x1b[2J")
-    with pytest.raises(NotFound, match="token list"):
-        tokens.revoke("nobody")
+def test_an_answer_to_a_question_that_has_passed_is_refused(server, client):
+    pause = Pause(id="second", key="k", question="Go on?")
+    facts = {"user": "ann", "created": time.time(), "state": "paused", "pause": pause}
+    server.store.create(Run(id="a", flow="panel", version=VERSION, **facts), "{}")
+    with pytest.raises(Conflict, match="asks another"):
+        client.answer("a", "yes", "first")
+
+
+def test_the_page_of_a_run_whose_process_died_says_so(server):
+    server.store.create(Run(id="a", flow="plan", created=time.time(), version=VERSION), "{}")
+    assert (
+        "The process that ran it is gone" in server.http.get("/runs/a", headers=server.auth()).text
+    )
+
+
+def test_a_name_has_one_token_and_is_plain(tmp_path):
+    with contextlib.closing(SqliteStore(tmp_path / "moot.db")) as store:
+        tokens = Tokens(store)
+        tokens.create("ann")
+        with pytest.raises(Conflict, match="revoke"):
+            tokens.create("ANN")
+        with pytest.raises(InputError, match="letters"):
+            tokens.create("ann\x1b[2J")
+        with pytest.raises(NotFound, match="token list"):
+            tokens.revoke("nobody")
+
+
+@pytest.mark.parametrize(
+    ("url", "token", "cause"),
+    [
+        ("http://127.0.0.1:8700", "", "MOOT_TOKEN must hold a token"),
+        ("127.0.0.1:8700", "moot_0", "MOOT_URL must look like"),
+        ("http://127.0.0.1:8700/signin?token=moot_0", "moot_0", "MOOT_URL must look like"),
+    ],
+)
+def test_a_malformed_address_or_token_names_the_cause(tmp_path, url, token, cause):
+    with pytest.raises(ConfigError, match=cause) as raised:
+        connect(Settings(state_dir=tmp_path, url=url, token=SecretStr(token)))
+    assert "moot_0" not in str(raised.value)
 
 
 def test_spend_is_charted_by_day_and_user_and_an_unknown_price_is_not_guessed(server):

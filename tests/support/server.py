@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shutil
+import signal
 import subprocess
 
 import httpx2
@@ -27,6 +28,7 @@ class Server:
         self.state.mkdir()
         self.env = {"PATH": PATH, "HOME": str(self.state), "MOOT_STATE_DIR": str(self.state)}
         self.env |= {"MOOT_CONFIG": str(moot.config), "MOOT_USER": "owner", **moot.keys}
+        self.env |= {"PYTHONFAULTHANDLER": "1"}
         self.env |= {"MOOT_REDIS_URL": moot.cluster.url} if moot.cluster else {}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -68,6 +70,12 @@ class Server:
     def stop(self):
         with self.process:
             self.process.terminate()
+            try:
+                self.process.wait(60)
+            except subprocess.TimeoutExpired:
+                self.process.send_signal(signal.SIGABRT)  # It logs where each thread stands.
+                self.process.wait()
+                raise AssertionError(f"It did not stop:\n{self.log.read_text()}") from None
 
     def auth(self, user="ann"):
         return {"Authorization": f"Bearer {self.tokens[user]}"}

@@ -69,6 +69,12 @@ def test_a_run_that_has_no_result_yet_has_a_page_and_no_approval(flow, state):
     assert (f">{state}</span>" in page, "None that stands" in page) == (True, False)
 
 
+def test_a_question_shows_a_command_that_can_be_pasted_and_its_choices_apart():
+    pause = Pause(id="p", key="", question="When?", choices=["an hour", "a week"])
+    page = body(report(flow="decide", state="paused", pause=pause))
+    assert " ANSWER</code>. The choices: an hour, a week" in page
+
+
 def test_a_dry_run_says_that_it_is_one():
     estimate = Estimate(calls=3, input_tokens=10, cost_usd=None)
     page = html.render(report(state="planned", verdict=None, estimate=estimate))

@@ -1,7 +1,7 @@
 // The server draws every page. This keeps the part marked #live fresh, and posts forms to the API.
 "use strict";
 
-const WAITS = { running: 1500, paused: 3000, list: 5000 };
+const WAITS = { running: 2000, paused: 3000, list: 5000 };
 const AWAY = "The server does not answer. Trying again.";
 const live = () => document.getElementById("live");
 const problem = document.getElementById("problem");
