@@ -27,6 +27,10 @@ class Leases:
         self._steady_since = self._last_beat - redis_uptime
         self._away = False
 
+    @property
+    def count(self) -> int:
+        return len(self._held)
+
     @contextmanager
     def holding(self, token: str, claim: Claim, queue: str) -> Iterator[threading.Event]:
         """Renews the claim's lease. The event is set when its turn must stop."""

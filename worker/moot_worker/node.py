@@ -73,11 +73,13 @@ class Node:
         token = secrets.token_hex(16)
         claim = self._patiently(lambda: self.jobs.claim(run_id, step_id, token))
         if claim:
-            queue = self._host.offer(claim.step.agent).queue
+            agent = claim.step.agent
+            queue = agent if agent in self._providers else self._host.offer(agent).queue
             with self.leases.holding(token, claim, queue) as stop:
-                # The claim made room in the queue, which another worker's slot may be waiting for.
-                with contextlib.suppress(StoreError):
-                    self.dispatch()
+                # A step that another worker sent no longer counts against this one's free slots.
+                if self.leases.count < self.leases.status.slots:
+                    with contextlib.suppress(StoreError):
+                        self.dispatch()
                 begun = claim.step.but(
                     state="running",
                     worker=self.leases.status.name,

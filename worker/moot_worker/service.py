@@ -12,6 +12,7 @@ from moot_orchestrator.errors import ConfigError, StoreError
 from moot_orchestrator.settings import Settings
 from moot_orchestrator.store.redis import RedisStore
 from moot_orchestrator.store.redis_link import Link
+from moot_worker import memory
 from moot_worker.host import Host
 from moot_worker.logs import log_as_json, note
 from moot_worker.node import Node
@@ -32,13 +33,14 @@ class Service:
         self._tasks = Tasks(self._store.link, url.startswith("rediss:"), self._node.perform)
         self._node.publish = self._tasks.publish
         self._stopped = threading.Event()
-        self._woken = ""
+        self._woken = self._tidied = ""
         self._heartbeat = self._thread(self._node.leases.beat, self._node.interval)
 
     def run(self) -> bool:
         """Serve until a signal comes and the steps in hand have ended. False after a fault."""
         status = self._node.leases.status
         log_as_json(status.name)
+        memory.share_one_heap()
         _warn_of_losses(self._store.link)
         self._node.recover()
         for number in SIGNALS:
@@ -73,7 +75,11 @@ class Service:
         if self._node.leases.status.draining:
             self._stopped.wait(self._node.interval)
         elif not self._node.advance_one():
-            self._woken = self._node.jobs.wait(self._woken, self._node.interval)
+            before = self._woken
+            self._woken = self._node.jobs.wait(before, self._node.interval)
+            if self._woken == before != self._tidied and not self._node.leases.count:
+                self._tidied = before
+                memory.give_back()
 
     def _thread(self, chore: Callable[[], None], pause: float) -> threading.Thread:
         def repeat() -> None:
