@@ -87,6 +87,14 @@ def test_a_paused_run_is_answered_and_its_patch_applied(local):
         assert local.json("show").report["outcome"]["revision"]["applied"]
 
 
+def test_a_member_runs_no_command_on_a_server_that_has_no_sandbox(local):
+    test_diagnose.table(local)
+    ran = local.folder / "ran"
+    with Server(local, "--sandbox", "none"):
+        done = local("diagnose", test_diagnose.PROBLEM, "--test", f"touch {ran}")
+    assert (done.code, "needs a sandbox" in done.out, ran.exists()) == (3, True, False)
+
+
 def test_the_python_api_works_through_the_server(local):
     local.script(AGENT)
     program = """
