@@ -68,7 +68,7 @@ class ClusterRunner:
         if not workers:
             raise ConfigError(
                 f"No worker is running on the cluster at {self._link.where}. Start one with "
-                "`moot worker`, or unset MOOT_REDIS_URL to run on this machine."
+                "`moot worker`, or unset MOOT_REDIS_URL and MOOT_URL to run on this machine."
             )
         if _series(theirs := workers[0].version) != _series(VERSION):
             raise ConfigError(

@@ -32,7 +32,8 @@ class Snapshots:
         if size > MAX_BYTES:
             raise InputError(
                 f"The snapshot has {size / 2**20:,.0f} MiB of files, and a cluster takes at most "
-                f"{MAX_BYTES / 2**20:,.0f} MiB. Unset MOOT_REDIS_URL to run on this machine."
+                f"{MAX_BYTES / 2**20:,.0f} MiB. "
+                "Unset MOOT_REDIS_URL and MOOT_URL to run on this machine."
             )
         chain = self._foundation(snapshot.project)
         since = _named(chain[-1], snapshot.project) if chain else None
