@@ -118,10 +118,6 @@ class Client(Protocol):
     def close(self) -> None: ...
 
 
-def follow(client: Client, run_id: str) -> Iterator[Event]:
-    return client.follow(run_id)
-
-
 def at_rest(latest: Run, seen: Run | None) -> bool:
     """Whether a watcher, whose last event of the run itself was `seen`, has no more to wait for."""
     return latest.state != "running" and (seen is None or seen.revision >= latest.revision)

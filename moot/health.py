@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from moot.client import follow
 from moot.session import Session, Setup
 from moot.submissions.changeset import changeset_submission
 from moot_orchestrator.changes.git import Git
@@ -161,7 +160,7 @@ def _ping(session: Session, agents: list[Offer]) -> Iterator[Sign]:
     client = session.client
     run = client.submit(changeset_submission(request, "moot doctor --ping").but(cache=False))
     try:
-        for _ in follow(client, run.id):
+        for _ in client.follow(run.id):
             pass
     except KeyboardInterrupt:
         client.interrupt(run.id)

@@ -13,6 +13,8 @@ from moot_orchestrator.results import Report
 from moot_orchestrator.seating import Bench, Choice
 from moot_orchestrator.settings import Settings
 
+CUT_OFF = "--no-net cuts it off from its model; seat a model on this machine, or drop the flag"
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -24,6 +26,7 @@ class Setup:
     sandbox: str | None = None
     jobs: int = JOBS
     dry_run: bool = False
+    no_net: bool = False
 
 
 class Session:
@@ -56,7 +59,11 @@ class Session:
             self.notes += notes
         else:
             self.notes += self.config.notes
-        return Bench(self.config, self.client.offers(), self.setup.choice)
+        offers = [
+            offer.but(problem=CUT_OFF) if self.setup.no_net and offer.remote else offer
+            for offer in self.client.offers()
+        ]
+        return Bench(self.config, offers, self.setup.choice)
 
     def dry_run(self, submission: Submission) -> Report:
         return dry_report(submission.as_run(self.client.user), submission.input, self.vault.tree)

@@ -111,7 +111,9 @@ class FlowOptions(View, Limits, Hosting):
             models=tuple(self.model or ()),
             everyone=self.everyone,
         )
-        return Setup(self.config, choice, self.base_url, self.sandbox, self.jobs, self.dry_run)
+        return Setup(
+            self.config, choice, self.base_url, self.sandbox, self.jobs, self.dry_run, self.no_net
+        )
 
 
 def spread(command: Callable[..., None]) -> Callable[..., None]:

@@ -14,6 +14,8 @@ from moot.reports.views import ending, view
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.results import Report
 
+STANDARD_OUTPUT = Path("-")
+
 
 def say(message: str) -> None:
     try:
@@ -49,14 +51,16 @@ def display(blocks: Iterable[Block]) -> None:
 def check_writable(path: Path | None) -> None:
     """Before anything is paid for."""
     # With its slash, a parent that is no folder fails too.
-    if path and (
-        path.is_dir() or not os.access(path if path.exists() else f"{path.parent}/", os.W_OK)
+    if (
+        path
+        and path != STANDARD_OUTPUT
+        and (path.is_dir() or not os.access(path if path.exists() else f"{path.parent}/", os.W_OK))
     ):
         raise InputError(f"Cannot write the report to {path}. Name a file in a writable folder.")
 
 
 def emit(report: Report, format: Format, path: Path | None) -> None:
-    if path:
+    if path and path != STANDARD_OUTPUT:
         try:
             path.write_text(render(report, format), "utf-8")
         except OSError as error:

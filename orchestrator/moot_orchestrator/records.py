@@ -99,6 +99,8 @@ class Offer(Record):
     context_tokens: int | None = None
     problem: str = ""
     """Why it cannot run, with the remedy; empty when it can."""
+    remote: bool = False
+    """Whether its model is on another machine than the agent, which --no-net rules out."""
     suffixes: tuple[str, ...] = ()
     """The endings of the only files that it can read. Empty: it reads any."""
 

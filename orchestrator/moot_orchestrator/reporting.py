@@ -17,6 +17,7 @@ def build_report(
     run: Run, result: Result, steps: Sequence[Step], dismissals: Sequence[Dismissal] = ()
 ) -> Report:
     result = result.but(notes=(*run.notes, *result.notes))
+    rows = _rows(run, steps)
     if run.flow == "changeset":
         by_id = {dismissal.finding.id: dismissal for dismissal in dismissals}
         result = result.but(
@@ -33,8 +34,8 @@ def build_report(
         **run.model_dump(include={"flow", "title", "user", "created", "state", "detail", "pause"}),
         run=run.id,
         seconds=round((run.ended or time.time()) - run.created, 3),
-        steps=_rows(run, steps),
-        usage=sum((step.usage for step in steps), Usage()),
+        steps=rows,
+        usage=sum((row.usage for row in rows), Usage()),
     )
 
 
@@ -47,6 +48,9 @@ def dry_report(run: Run, input: str, open_tree: OpenTree) -> Report:
         state="planned",
         seconds=0.0,
         steps=tuple(row.but(state="planned") for row in report.steps),
+        coverage=tuple(
+            row if row.state == "skipped" else row.but(state="planned") for row in report.coverage
+        ),
         estimate=_estimate([question for _, question in state.missing]),
     )
 
@@ -64,6 +68,8 @@ def _rows(run: Run, steps: Sequence[Step]) -> tuple[StepRow, ...]:
     for step in steps:
         if not step.ended and (run.state != "running" or step.generation < run.generation):
             step = step.failed("stopped", "the run was stopped before this step ended")
+            # Its process was killed before it could say what it had spent.
+            step = step.but(usage=Usage.measured()) if step.started else step
         row = StepRow(**{name: getattr(step, name) for name in StepRow.model_fields})
         if earlier := rows.get(step.key):
             row = row.but(usage=earlier.usage + row.usage, attempts=earlier.attempts + row.attempts)

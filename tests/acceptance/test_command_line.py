@@ -23,6 +23,7 @@ def test_with_no_model_it_says_which_keys_it_looked_for(local):
     ("args", "remedy"),
     [
         (["review", "--model", "openai:gpt-5.5"], "OPENAI_API_KEY"),
+        (["review", "--model", "m", "--base-url", "http://models.invalid", "--no-net"], "--no-net"),
         (["review", "--model", "gpt-5.5"], "PROVIDER:NAME"),
         (["review", "--base", "nowhere"], "no commit"),
         (["review", "--seats", "auditer"], "auditor"),
@@ -73,6 +74,7 @@ def test_the_report_fits_its_schema_and_goes_where_it_is_sent(local):
     report = json.loads((local.folder / "report.json").read_text())
     jsonschema.validate(report, local("schema").report)
     assert report["schema"] == 1
+    assert local.json("show", "last", "--output", "-").report == report
 
 
 def test_the_version_and_command_agents_import_neither_celery_nor_pydantic_ai(local):

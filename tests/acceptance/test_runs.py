@@ -82,6 +82,7 @@ def test_a_killed_local_run_is_seen_as_interrupted_and_resumes_without_its_flags
     process.wait()
     until(lambda: not agents_alive(local))
     assert local.json("runs").report[0]["state"] == "interrupted"
+    assert [step["usage"]["cost_usd"] for step in local.json("show").report["steps"]] == [None] * 2
     local.flag("go")
     resumed = local.json("resume", "last")
     assert (resumed.code, by_seat(resumed.report)["a"]) == (0, by_seat(before)["a"])

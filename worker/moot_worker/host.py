@@ -14,6 +14,7 @@ from moot_orchestrator.records import Offer, digest
 from moot_sandbox.backends import select
 from moot_sandbox.interface import Backend, SandboxError
 from moot_worker import agents
+from moot_worker.agents.endpoints import endpoint_of
 
 RUFF = AgentConfig(kind="analyser")
 
@@ -65,6 +66,7 @@ class Host:
         if agent is None:
             return Offer(name=name, problem=f"no agent is named {name!r}; define [agents.{name}]")
         vendor, provider = agents.describe(agent)
+        endpoint = endpoint_of(agent, self.keys)
         return Offer(
             name=name,
             kind=agent.kind,
@@ -76,6 +78,7 @@ class Host:
             sandbox=self.backend.name,
             context_tokens=agent.context_tokens,
             problem=self._problem(agent),
+            remote=bool(endpoint.url) and not endpoint.local,
             suffixes=agents.suffixes(agent),
         )
 

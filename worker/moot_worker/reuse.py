@@ -26,14 +26,20 @@ class Shared(Record):
 
 class Reuse:
     def __init__(
-        self, store: Store, run: Run, question: Question, agent: Offer, tree: Tree | None
+        self,
+        store: Store,
+        run: Run,
+        question: Question,
+        schema: dict[str, Any],
+        agent: Offer,
+        tree: Tree | None,
     ) -> None:
         self._store, self._run, self._question, self._tree = store, run, question, tree
         self._hunks: Hunks = [tuple(hunk) for hunk in question.data.get("hunks", ())]
         seat = question.seat
         self._key = digest(
             run.snapshot and run.snapshot.project,
-            [question.reuse, question.role, question.reply],
+            [question.reuse, question.role, schema],
             [seat.name, seat.persona, seat.effort, seat.repo_access, agent.definition],
         )
         # An analyser is free to run, and its version is not part of its definition.

@@ -81,7 +81,9 @@ class Work:
         self.step = self.step.but(model=offer.model, sandbox=offer.sandbox)
         snapshot = self.run.snapshot
         tree = self.vault.tree(snapshot).patched(question.patch) if snapshot else None
-        reuse = Reuse(self.store, self.run, question, offer, tree)
+        registry.load(self.run.flow)  # It defines the reply's model.
+        model = replies.resolve(question.reply)
+        reuse = Reuse(self.store, self.run, question, _schema(model), offer, tree)
         if shared := reuse.recall():
             self.step = self.step.but(
                 state="done", cached=True, reply=shared.reply, detail=shared.detail
@@ -94,8 +96,7 @@ class Work:
         if over := self.refusal or self.run.budget.exceeded(spent, time.time()):
             self.step = self.step.failed("budget", over)
             return
-        registry.load(self.run.flow)  # It defines the reply's model.
-        output = self._attempts(question, replies.resolve(question.reply), tree)
+        output = self._attempts(question, model, tree)
         if self.step.reply is not None:
             # The reply is paid for: a store that is away must not lose it over its cache.
             with contextlib.suppress(StoreError):

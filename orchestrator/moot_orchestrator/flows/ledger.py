@@ -24,9 +24,12 @@ def seat_rows(decisions: Iterable[Decision], parts: Sequence[Part]) -> list[Seat
     for decision in decisions:
         if decision.seat.name not in best or decision.sits > best[decision.seat.name].sits:
             best[decision.seat.name] = decision
+    steps = defaultdict(list)
+    for part in parts:
+        steps[part.seat.name].append(part.step)
     rows = []
     for seat, sits, why in best.values():
-        row = seat_row(seat, [part.step for part in parts if part.seat.name == seat.name], why)
+        row = seat_row(seat, steps[seat.name], why)
         rows.append(row if sits else row.but(state="skipped", detail=why, why="", effort=None))
     return rows
 

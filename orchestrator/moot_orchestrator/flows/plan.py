@@ -19,7 +19,7 @@ from moot_orchestrator.flows.fields import Text
 from moot_orchestrator.flows.grounding import Statements
 from moot_orchestrator.flows.ledger import Part
 from moot_orchestrator.flows.rounds import ROUNDS, Rounds, listed, standing
-from moot_orchestrator.flows.sizing import Decision
+from moot_orchestrator.flows.sizing import Decision, deepest
 from moot_orchestrator.prompts import fence, prompt
 from moot_orchestrator.records import Record, Seat, Severity, digest
 from moot_orchestrator.results import Gate, Result, Target
@@ -178,10 +178,10 @@ def seating(request: PlanRequest, text: str) -> list[Decision]:
         else:
             decisions.append(Decision(seat, bool(why), why or "the plan does not touch its field"))
     sitting = [seat for seat, sits, _ in decisions if sits and seat.lens != "grounder"]
-    deepest = [seat for seat in sitting if seat.lens == "pentester"] or sitting[-1:]
+    deep = deepest(sitting)
     return [
         Decision(
-            seat.but(effort=seat.effort or ("xhigh" if seat in deepest else "high")), sits, why
+            seat.but(effort=seat.effort or ("xhigh" if seat.name in deep else "high")), sits, why
         )
         if sits
         else Decision(seat, sits, why)

@@ -88,14 +88,18 @@ def size(panel: Sequence[Seat], files: Sequence[FileChange], by_table: bool) -> 
     facts = Facts(files)
     decisions = [_decide(seat, facts, by_table) for seat in panel]
     sitting = [seat for seat, sits, _ in decisions if sits and seat.agent.kind != "analyser"]
-    deepest = [seat for seat in sitting if seat.lens == "pentester"] or sitting[-1:]
     lower = EFFORTS[max(EFFORTS.index(facts.effort) - 1, 0)]
+    efforts = {seat.name: lower for seat in sitting} | dict.fromkeys(deepest(sitting), facts.effort)
     return [
-        Decision(seat.but(effort=facts.effort if seat in deepest else lower), sits, why)
-        if seat in sitting and seat.effort is None
-        else Decision(seat, sits, why)
+        Decision(seat.but(effort=seat.effort or efforts.get(seat.name)), sits, why)
         for seat, sits, why in decisions
     ]
+
+
+def deepest(sitting: Sequence[Seat]) -> list[str]:
+    """The names of those that think hardest: the Pentester, else the last seat."""
+    pentesters = [seat for seat in sitting if seat.lens == "pentester"]
+    return [seat.name for seat in pentesters or sitting[-1:]]
 
 
 def _decide(seat: Seat, facts: Facts, by_table: bool) -> Decision:
