@@ -29,7 +29,7 @@ with ThreadPoolExecutor(seats) as pool:
 """
 
 
-def compare(label, ours, floor, target, folder, env=()):
+def compare(label, ours, floor, target, folder, env=(), beside=None):
     def seconds(command):
         started = time.perf_counter()
         subprocess.run(
@@ -41,10 +41,13 @@ def compare(label, ours, floor, target, folder, env=()):
         )
         return time.perf_counter() - started
 
-    pairs = [(seconds(ours), seconds(floor)) for _ in range(6)][1:]
-    mine, theirs = map(statistics.median, zip(*pairs, strict=True))
+    commands = [ours, floor, *([beside] if beside else [])]
+    rounds = [list(map(seconds, commands)) for _ in range(6)][1:]
+    mine, theirs, *more = map(statistics.median, zip(*rounds, strict=True))
     outcome = "met" if mine / theirs <= target else "MISSED"
     print(f"{label}: {mine:.2f} s / {theirs:.2f} s = {mine / theirs:.2f} ({outcome}: {target})")
+    for alone in more:
+        print(f"  {beside[-1]} alone: {alone:.2f} s = {alone / theirs:.2f}")
 
 
 def main(folder):
@@ -66,13 +69,14 @@ def main(folder):
 
     with MockModel() as mock:
         bare = [sys.executable, "-c", "import pydantic_ai"]
-        for label, flags in {
-            "a compatible server": ["--model", "qwen3", "--base-url", f"{mock.url}/v1"],
-            "OpenAI": ["--model", "openai:gpt-5.5"],
-            "Anthropic": ["--model", "anthropic:claude-sonnet-4-6"],
-        }.items():
-            label = f"3 seats on {label} / import pydantic_ai"
-            compare(label, [*review, *flags], bare, 1.5, folder, mock.env())
+        for name, sdk, flags in [
+            ("a compatible server", "openai", ["--model", "qwen3", "--base-url", f"{mock.url}/v1"]),
+            ("OpenAI", "openai", ["--model", "openai:gpt-5.5"]),
+            ("Anthropic", "anthropic", ["--model", "anthropic:claude-sonnet-4-6"]),
+        ]:
+            label = f"3 seats on {name} / import pydantic_ai"
+            with_sdk = [sys.executable, "-c", f"import pydantic_ai.models.{sdk}"]
+            compare(label, [*review, *flags], bare, 1.5, folder, mock.env(), with_sdk)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -35,7 +35,7 @@ PERMIT = (
 
 USER = 1000
 """Whoever runs Moot has this id inside, as some agents refuse to work as root."""
-MEASURE_EVERY = 0.5
+MEASURE_EVERY = 1
 
 # Not all of /etc/ssl or /etc/pki, which also hold private keys.
 _ETC = (
@@ -69,6 +69,11 @@ class BwrapSandbox(MountedSandbox):
     def __init__(self, backend: Bwrap, policy: Policy) -> None:
         super().__init__(policy)
         self.backend = backend
+        self._invented: dict[str, bytes] = {}
+
+    def invent(self, target: str, content: str) -> None:
+        """bwrap writes it into its own root, which is quicker than a file here and a mount."""
+        self._invented[target] = content.encode()
 
     def prepare(self) -> None:
         policy = self.policy
@@ -109,23 +114,31 @@ class BwrapSandbox(MountedSandbox):
             options += ["--symlink", str(destination), str(link)]
         for bind in self.binds:
             options += ["--bind" if bind.writable else "--ro-bind", str(bind.source), bind.target]
-        return [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", self.workdir]
+        return options
 
     def execute(self, argv: Sequence[str], env: dict[str, str], supervise: Supervise) -> Result:
         status, status_writer = pipe()
-        # Through a file, the environment neither shows in `ps` nor applies to bwrap itself.
-        with status, status_writer, os.fdopen(os.memfd_create("options"), "wb") as file:
+        with status, status_writer, ExitStack() as opened:
+            fds = [status_writer.fileno()]
+
+            def passed(content: bytes) -> str:
+                file = opened.enter_context(os.fdopen(os.memfd_create("moot"), "wb"))
+                file.write(content)
+                file.seek(0)
+                fds.append(file.fileno())
+                return str(file.fileno())
+
             options = [*self._options, "--json-status-fd", str(status_writer.fileno())]
+            for target, content in self._invented.items():
+                options += ["--perms", "0444", "--file", passed(content), target]
             for name, value in env.items():
                 options += ["--setenv", name, value]
-            file.write(b"".join(os.fsencode(option) + b"\0" for option in options))
-            file.seek(0)
-            process = _Namespace(
-                self.backend,
-                ["--args", str(file.fileno()), "--", *self.launcher(argv)],
-                [file.fileno(), status_writer.fileno()],
-                status,
-            )
+            options += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", self.workdir]
+            # Through a file, the environment neither shows in `ps` nor applies to bwrap itself.
+            arguments = passed(b"".join(os.fsencode(option) + b"\0" for option in options))
+            command = ["--args", arguments, "--", *self.launcher(argv)]
+            process = _Namespace(self.backend, command, fds, status)
+            opened.close()
             status_writer.close()
             result = supervise(process)
             # bwrap reports an exit code only for a command that it started.

@@ -10,7 +10,7 @@ from typing import IO, Literal, Protocol
 from moot_sandbox.interface import Conversation, Result
 
 KILLED = 137
-TICK = 0.1
+TICK = 0.25
 GRACE = 0.25
 """Seconds that a command has to exit by itself once its conversation is over."""
 CHUNK = 2**16
