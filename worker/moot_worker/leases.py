@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from moot_orchestrator.engine.status import CurrentStep, WorkerStatus
 from moot_orchestrator.errors import StoreError
+from moot_orchestrator.store.redis import queue_agent
 from moot_orchestrator.store.redis_jobs import Claim, Jobs
 from moot_worker.logs import note
 
@@ -19,12 +20,12 @@ def timing(lease: float) -> tuple[float, float]:
 
 
 class Leases:
-    def __init__(self, jobs: Jobs, status: WorkerStatus, redis_uptime: float) -> None:
+    def __init__(self, jobs: Jobs, status: WorkerStatus, now: float, uptime: float) -> None:
+        """Times are Redis's, since leases run out by its clock."""
         self.status = status
         self._jobs = jobs
         self._held: dict[str, tuple[Claim, CurrentStep, threading.Event]] = {}
-        self._last_beat = time.monotonic()
-        self._steady_since = self._last_beat - redis_uptime
+        self._last_beat, self._steady_since = now, now - uptime
         self._away = False
 
     @property
@@ -32,11 +33,11 @@ class Leases:
         return len(self._held)
 
     @contextmanager
-    def holding(self, token: str, claim: Claim, queue: str) -> Iterator[threading.Event]:
+    def holding(self, token: str, claim: Claim) -> Iterator[threading.Event]:
         """Renews the claim's lease. The event is set when its turn must stop."""
-        run, stop = claim.run, threading.Event()
+        run, agent, stop = claim.run, queue_agent(claim.queue), threading.Event()
         shown = CurrentStep(
-            run=run.id, key=claim.step.key, user=run.user, agent=queue, started=time.time()
+            run=run.id, key=claim.step.key, user=run.user, agent=agent, started=time.time()
         )
         self._held[token] = claim, shown, stop
         try:
@@ -47,22 +48,26 @@ class Leases:
     def beat(self) -> None:
         """A beat that fails stops nothing: the turns are healthy, and Redis will be back."""
         try:
-            self._renew()
-            self._reap()
+            self._reap(self._renew())
         except StoreError as error:
             if not self._away:
                 note("redis is away", logging.WARNING, reason=str(error))
             self._away = True
 
-    def _renew(self) -> None:
+    def _renew(self) -> float:
         held = self._held.copy()
         status = self.status.but(steps=tuple(shown for _, shown, _ in held.values()))
-        for token in self._jobs.beat(status, {token: held[token][0] for token in held}):
+        now, unwanted = self._jobs.beat(status, {token: held[token][0] for token in held})
+        for token in unwanted:
             held[token][2].set()
+        return now
 
-    def _reap(self) -> None:
-        """Only after a whole lease in touch with Redis: what kept us away kept the others too."""
-        now, lease = time.monotonic(), self.status.lease_seconds
+    def _reap(self, now: float) -> None:
+        """Only after a whole lease without a gap between beats.
+
+        An outage, a suspended host or a jump of the clock has kept the others from renewing too.
+        """
+        lease = self.status.lease_seconds
         if self._away:
             note("redis is back")
         if self._away or now - self._last_beat > lease / 2:

@@ -5,8 +5,8 @@ import logging
 from datetime import UTC, datetime
 
 _log = logging.getLogger("moot_worker")
-# It tells why Celery cannot connect. The values in other loggers' messages could be anything.
-_PLAIN = {"celery.worker.consumer.consumer"}
+# Celery's tells why it cannot connect. Any other message or warning could quote a key or code.
+_PLAIN = {_log.name, "celery.worker.consumer.consumer"}
 
 
 def note(event: str, level: int = logging.INFO, **fields: object) -> None:
@@ -28,11 +28,12 @@ class _Lines(logging.Formatter):
         self._worker = worker
 
     def format(self, record: logging.LogRecord) -> str:
+        source = f"a message from {record.name}, {record.filename}:{record.lineno}"
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "worker": self._worker,
-            "event": (record.getMessage() if record.name in _PLAIN else str(record.msg)).strip(),
+            "event": record.getMessage().strip() if record.name in _PLAIN else source,
         }
         if record.exc_info and record.exc_info[0]:
             line["error"] = record.exc_info[0].__name__

@@ -56,13 +56,15 @@ class Node:
             flows=tuple(registry.names()),
             offers=tuple(map(_public, host.offers())),
         )
-        self.leases = Leases(self.jobs, status, store.link.info()["uptime_in_seconds"])
+        info = store.link.info()
+        now, uptime = info["server_time_usec"] / 1e6, info["uptime_in_seconds"]
+        self.leases = Leases(self.jobs, status, now, uptime)
         # An agent without a known provider has a limit of its own, under its name.
-        self._providers = {o.queue: o.provider or o.queue for o in status.offers if not o.problem}
+        providers = {o.queue: o.provider or o.queue for o in status.offers if not o.problem}
         self.queues = {
             queue_name(flow, agent): provider
             for flow in status.flows
-            for agent, provider in (self._providers | {ANY_WORKER: ANY_WORKER}).items()
+            for agent, provider in (providers | {ANY_WORKER: ANY_WORKER}).items()
         }
 
     def recover(self) -> None:
@@ -73,9 +75,7 @@ class Node:
         token = secrets.token_hex(16)
         claim = self._patiently(lambda: self.jobs.claim(run_id, step_id, token))
         if claim:
-            agent = claim.step.agent
-            queue = agent if agent in self._providers else self._host.offer(agent).queue
-            with self.leases.holding(token, claim, queue) as stop:
+            with self.leases.holding(token, claim) as stop:
                 # A step that another worker sent no longer counts against this one's free slots.
                 if self.leases.count < self.leases.status.slots:
                     with contextlib.suppress(StoreError):
@@ -86,7 +86,7 @@ class Node:
                     started=time.time(),
                     attempts=claim.losses,
                 )
-                step, turns = self._patiently(lambda: self._work(claim, begun, token, queue, stop))
+                step, turns = self._patiently(lambda: self._work(claim, begun, token, stop))
                 finished = Finished(run=run_id, token=token, step=step, turns=tuple(turns))
                 with self._spool.holding(finished):
                     self._commit(finished)
@@ -103,11 +103,11 @@ class Node:
 
     def advance_one(self) -> bool:
         """Replay a run that waits for no step. False if there is none."""
-        run_id = self.jobs.take_due(self.leases.status.flows)
-        if run_id is None:
+        due = self.jobs.take_due(self.leases.status.flows)
+        if due is None:
             return False
-        self._end_notice(self._store.run(run_id))
-        asked = advance(self._store, run_id, self._tree)
+        run_id, deaths = due
+        asked = self._replay(run_id, deaths)
         run = self._store.run(run_id)
         note("run advanced", run=run_id, state=run and run.state, new_steps=len(asked))
         self.dispatch()
@@ -132,8 +132,24 @@ class Node:
         if deleted:
             note("old runs deleted", runs=len(deleted))
 
+    def _replay(self, run_id: str, deaths: int) -> list[Step]:
+        """A run that cannot be advanced is stopped: else it would be due again for ever."""
+        if deaths >= MAX_DEATHS:
+            why = f"{deaths} workers died while they ran its flow. Check their memory, then resume."
+        else:
+            try:
+                self._end_notice(self._store.run(run_id))
+                return advance(self._store, run_id, self._tree)
+            except StoreError:
+                raise
+            except Exception as error:
+                why = f"A worker could not advance it: {error!r}"
+        if (run := self._store.run(run_id)) and run.state == "running":
+            self._store.update(run.stopped("crashed", why))
+        return []
+
     def _work(
-        self, claim: Claim, step: Step, token: str, queue: str, stop: threading.Event
+        self, claim: Claim, step: Step, token: str, stop: threading.Event
     ) -> tuple[Step, list[Turn]]:
         run = claim.run
         if claim.deaths >= MAX_DEATHS:
@@ -157,7 +173,7 @@ class Node:
             run,
             step,
             stop,
-            throttled=lambda seconds: self._throttle(self._providers.get(queue, queue), seconds),
+            throttled=lambda seconds: self._throttle(self.queues[claim.queue], seconds),
             refusal=self._refusal(claim),
         ).perform()
 

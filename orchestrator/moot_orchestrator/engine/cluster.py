@@ -9,7 +9,7 @@ from moot_orchestrator.engine.status import QueueStatus, Status, WorkerStatus
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.records import Offer, Run, Snapshot
 from moot_orchestrator.settings import Settings
-from moot_orchestrator.store.redis import ANY_WORKER, RedisStore, queue_name
+from moot_orchestrator.store.redis import ANY_WORKER, RedisStore, queue_agent, queue_name
 from moot_orchestrator.store.redis_link import Link
 from moot_orchestrator.store.redis_snapshots import Snapshots
 
@@ -87,7 +87,7 @@ class ClusterRunner:
             for agent in (*worker.agents, ANY_WORKER)
         }
         needed = {queue.decode() for queue in self._link.script("queues", run.id)}
-        if agents := ", ".join(sorted(map(_agent, needed - served))):
+        if agents := ", ".join(sorted(map(queue_agent, needed - served))):
             return f"No worker offers {agents}. It waits for one: start `moot worker`."
         return ""
 
@@ -101,7 +101,7 @@ def read_status(link: Link) -> Status:
         workers.append(worker.but(seen_seconds_ago=round(ago, 1)))
     waiting: Counter[str] = Counter()
     for queue, depth in lanes:
-        waiting[_agent(queue.decode())] += depth
+        waiting[queue_agent(queue.decode())] += depth
     running = Counter(step.agent for worker in workers for step in worker.steps)
     taken = Counter(agent for worker in workers if not worker.draining for agent in worker.agents)
     return Status(
@@ -112,10 +112,6 @@ def read_status(link: Link) -> Status:
         ),
         throttled={provider.decode(): round(float(left), 1) for provider, left in throttled},
     )
-
-
-def _agent(queue: str) -> str:
-    return queue.partition("/")[2]
 
 
 def _series(version: str) -> str:

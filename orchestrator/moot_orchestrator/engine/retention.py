@@ -14,9 +14,8 @@ def remove_old(store: Expiring, before: float) -> tuple[list[Run], list[Run]]:
     """Delete the runs that ended before that time. Returns the kept ones, and the deleted."""
     kept, deleted = [], []
     for run in store.runs():
-        if run.state in ("running", "paused") or (run.ended or run.created) >= before:
-            kept.append(run)
-        elif store.run(run.id) == run:  # It may have been resumed since its page was read.
+        old = run.state not in ("running", "paused") and (run.ended or run.created) < before
+        if old and store.run(run.id) == run:  # It may have been resumed since its page was read.
             store.delete(run.id)
             deleted.append(run)
         else:

@@ -10,6 +10,7 @@
 --   run:ID:order           list    step ids, as they were asked
 --   run:ID:open            set     the steps that the run waits for
 --   run:ID:events          stream  each change of the run or a step
+--   run:ID:replayers       set     the workers that began its replay, while the run is due
 --   table:NAME             hash    small records; "expiring" is the zset of [NAME,KEY] by age
 --   snapshot:NAME          hash    a git pack in numbered chunks, and the snapshots it builds on
 --   snapshots              zset    snapshot names by last use; "project:ID" has one project's, by age
@@ -146,8 +147,8 @@ local function mark_due(id)
   if state == 'running' and call('EXISTS', 'run:' .. id .. ':open') == 0 then
     call('ZADD', 'due:' .. flow, 'NX', now, id)
     wake()
-  else
-    call('ZREM', 'due:' .. flow, id)
+  elseif call('ZREM', 'due:' .. flow, id) == 1 then
+    call('DEL', 'run:' .. id .. ':replayers')
   end
 end
 
@@ -200,7 +201,7 @@ function operations.delete(id)
   for _, index in ipairs({ 'runs', 'ids', 'deadlines', 'due:' .. flow }) do
     call('ZREM', index, id)
   end
-  for _, part in ipairs({ '', ':documents', ':steps', ':order', ':events' }) do
+  for _, part in ipairs({ '', ':documents', ':steps', ':order', ':events', ':replayers' }) do
     call('UNLINK', key .. part)
   end
 end
@@ -221,6 +222,9 @@ function operations.record(step, record, turns)
     return 1
   end
   call('HSET', key .. ':documents', 'turns/' .. step.id, turns)
+  if job then drop(job) end
+  if call('SREM', key .. ':open', step.id) == 1 then mark_due(step.run) end
+  -- Last: Redis refuses an absurd figure from a provider, and undoes nothing of a failed script.
   call('HINCRBY', key, 'input_tokens', step.input_tokens)
   call('HINCRBY', key, 'output_tokens', step.output_tokens)
   if step.priced_usd > 0 then
@@ -228,8 +232,6 @@ function operations.record(step, record, turns)
     call('HINCRBYFLOAT', today, call('HGET', key, 'user'), step.priced_usd)
     call('EXPIRE', today, 2 * DAY)
   end
-  if job then drop(job) end
-  if call('SREM', key .. ':open', step.id) == 1 then mark_due(step.run) end
   return 1
 end
 
@@ -277,10 +279,11 @@ function operations.claim(claim)
   if not job or job.state ~= 'sent' and job.token ~= claim.token or not wanted(job) then return end
   move(job, 'held', claim.lease, { token = claim.token, worker = claim.id, running = '' })
   local spent = call('HGET', today, job.user) or '0'
-  return { call('HGET', 'run:' .. job.run, 'record'), job.queued, job.losses, job.survived, spent }
+  local run = call('HGET', 'run:' .. job.run, 'record')
+  return { run, job.queued, job.queue, job.losses, job.survived, spent }
 end
 
--- Renew a worker and its leases. Returns the tokens of the turns that must stop.
+-- Renew a worker and its leases. Returns the time, and the tokens of the turns that must stop.
 function operations.beat(worker, record)
   call('HSET', 'workers', worker.id, record)
   call('ZADD', 'seen', now + worker.lease, worker.id)
@@ -297,7 +300,7 @@ function operations.beat(worker, record)
     end
     if not owned or not wanted(job) then stop[#stop + 1] = token end
   end
-  return stop
+  return { tostring(now), stop }
 end
 
 -- Put back the jobs whose lease has run out. Returns the run and step of each that was held.
@@ -333,12 +336,18 @@ function operations.throttle(wait)
 end
 
 -- A due run, which other workers then leave alone for a lease. Two replays would do no harm.
+-- Returns its id, and how many workers began this replay and are gone.
 function operations.take_due(worker)
   for _, flow in ipairs(worker.flows) do
     local id = call('ZRANGEBYSCORE', 'due:' .. flow, '-inf', now, 'LIMIT', 0, 1)[1]
     if id then
       call('ZADD', 'due:' .. flow, now + worker.lease, id)
-      return id
+      local replayers, deaths = 'run:' .. id .. ':replayers', 0
+      for _, other in ipairs(call('SMEMBERS', replayers)) do
+        if tonumber(call('ZSCORE', 'seen', other) or 0) < now then deaths = deaths + 1 end
+      end
+      call('SADD', replayers, worker.id)
+      return { id, deaths }
     end
   end
 end
@@ -395,6 +404,11 @@ function operations.use_snapshot(snapshot)
   local names = cjson.decode(chain)
   for _, name in ipairs(names) do call('ZADD', 'snapshots', 'GT', snapshot.time or now, name) end
   return names
+end
+
+function operations.add_chunk(part, bytes)
+  call('HSET', 'upload:' .. part.upload, part.number, bytes)
+  call('EXPIRE', 'upload:' .. part.upload, 3600)
 end
 
 -- Of two who send one snapshot, the first is kept: others may already build on it.

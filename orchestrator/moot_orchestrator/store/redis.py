@@ -20,6 +20,10 @@ def queue_name(flow: str, agent: str) -> str:
     return f"{flow}/{agent}"
 
 
+def queue_agent(queue: str) -> str:
+    return queue.partition("/")[2]
+
+
 class RedisStore:
     def __init__(self, url: str, patience: float = 0) -> None:
         self.link = Link(url, patience)

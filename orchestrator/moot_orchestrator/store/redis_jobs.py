@@ -13,6 +13,7 @@ MAX_THROTTLE_SECONDS = 300
 class Claim(NamedTuple):
     run: Run
     step: Step
+    queue: str
     losses: int
     """How many turns at this step were lost with their worker."""
     deaths: int
@@ -45,20 +46,23 @@ class Jobs:
         )
         if not found:
             return None
-        run, step, losses, survived, spent = found
+        run, step, queue, losses, survived, spent = found
         return Claim(
             Run.model_validate_json(run),
             Step.model_validate_json(step),
+            queue.decode(),
             int(losses),
             int(losses) - int(survived),
             float(spent),
         )
 
-    def beat(self, status: WorkerStatus, held: Mapping[str, Claim]) -> list[str]:
-        """Renew the leases of these claims, by token. Returns those whose turns must stop."""
+    def beat(self, status: WorkerStatus, held: Mapping[str, Claim]) -> tuple[float, list[str]]:
+        """Renew these leases, by token. Returns Redis's time, and those whose turns must stop."""
         names = {token: f"{claim.run.id}/{claim.step.id}" for token, claim in held.items()}
-        stop = self._link.script("beat", self._worker | {"held": names}, status.model_dump_json())
-        return [token.decode() for token in stop]
+        now, stop = self._link.script(
+            "beat", self._worker | {"held": names}, status.model_dump_json()
+        )
+        return float(now), [token.decode() for token in stop]
 
     def reap(self) -> list[tuple[str, str]]:
         """Put back the jobs whose lease ran out. Returns the run and step of each begun one."""
@@ -72,10 +76,10 @@ class Jobs:
         seconds = min(seconds, MAX_THROTTLE_SECONDS)
         self._link.script("throttle", {"provider": provider, "seconds": seconds})
 
-    def take_due(self, flows: Sequence[str]) -> str | None:
-        """A run of one of these flows that is ready to be replayed."""
-        run_id = self._link.script("take_due", self._worker | {"flows": flows})
-        return str(run_id.decode()) if run_id else None
+    def take_due(self, flows: Sequence[str]) -> tuple[str, int] | None:
+        """A run of one of these flows to replay, and how many workers have died doing so."""
+        found = self._link.script("take_due", self._worker | {"flows": flows})
+        return (found[0].decode(), found[1]) if found else None
 
     def overdue(self) -> list[tuple[str, Step]]:
         """The steps, each with its run, that still wait though the run's deadline has passed."""

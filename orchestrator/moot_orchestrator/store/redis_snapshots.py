@@ -16,7 +16,6 @@ MAX_CHAIN = 50
 """A new worker needs every pack of a chain, so after this many the next is sent whole."""
 CANDIDATES = 500
 CHUNK_BYTES = 2**20
-UPLOAD_SECONDS = 3600
 
 
 class Snapshots:
@@ -39,8 +38,7 @@ class Snapshots:
         since = _named(chain[-1], snapshot.project) if chain else None
         upload, chunks = secrets.token_hex(8), 0
         for chunks, chunk in enumerate(_gathered(self._vault.pack(snapshot, since)), 1):
-            self._link.call("HSET", f"upload:{upload}", chunks, chunk)
-            self._link.call("EXPIRE", f"upload:{upload}", UPLOAD_SECONDS)
+            self._link.script("add_chunk", {"upload": upload, "number": chunks}, chunk)
         name = _name(snapshot)
         fields = {"name": name, "project": snapshot.project, "upload": upload, "chunks": chunks}
         if not self._link.script("add_snapshot", fields, json.dumps([*chain, name])):
