@@ -65,5 +65,13 @@ class Session:
         ]
         return Bench(self.config, offers, self.setup.choice)
 
+    def bench_at_head(self, snapshot: Snapshot | None) -> Bench:
+        """For a flow that reviews no change, whose snapshot has HEAD as its base."""
+        if snapshot:
+            now, committed = self.vault.tree(snapshot), self.vault.base(snapshot)
+            if now.read("moot.toml") != committed.read("moot.toml"):
+                self.notes.append("moot.toml has edits that are not committed; they were not used.")
+        return self.bench(snapshot)
+
     def dry_run(self, submission: Submission) -> Report:
         return dry_report(submission.as_run(self.client.user), submission.input, self.vault.tree)

@@ -24,7 +24,7 @@ from moot_orchestrator.settings import Settings
 MAX_REPORT_BYTES = 100_000_000
 
 Player = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The seat, agent or PROVIDER:MODEL in this role.")
+    str | None, typer.Option(metavar="NAME", help="The seat, agent or PROVIDER:NAME in this role.")
 ]
 
 

@@ -32,7 +32,7 @@ def _client() -> closing[Client]:
 
 def runs(
     limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
-    format: Literal["text", "json"] = "text",
+    format: Annotated[Literal["text", "json"], typer.Option(case_sensitive=False)] = "text",
 ) -> None:
     """List runs, newest first."""
     with _client() as client:

@@ -33,7 +33,7 @@ def flow_submission(
 ) -> Submission:
     text = clean(text, "The text")
     name = register(session.client, flow)
-    bench = session.bench(snapshot)
+    bench = session.bench_at_head(snapshot)
     seats = available(session, bench)
     input = json.dumps(to_jsonable_python({**options, "text": text, "seats": seats}))
     if registry.is_local(name) or not session.client.detached:

@@ -31,7 +31,7 @@ def decide_submission(
     session: Session, snapshot: Snapshot | None, decision: Document, rules: Rules
 ) -> Submission:
     briefs = _briefs(session, rules.roles) if rules.roles else {}
-    bench = session.bench(snapshot)
+    bench = session.bench_at_head(snapshot)
     seats = _cast(session, bench, rules)
     request = DecideRequest(
         title=decision.title,

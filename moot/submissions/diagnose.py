@@ -30,7 +30,7 @@ def diagnose_submission(
         raise InputError("The problem is empty. Say what goes wrong, and how to see it.")
     if snapshot is None:
         raise InputError("A diagnosis needs the code: run it inside that git repository.")
-    bench = session.bench(snapshot)
+    bench = session.bench_at_head(snapshot)
     bench.require_trust("moot diagnose")
     seats = available(session, bench)
     if len(seats) == 1:

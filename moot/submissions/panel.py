@@ -15,7 +15,7 @@ def panel_submission(
     topic = clean(topic, "The topic").strip()
     if not topic:
         raise InputError("The topic is empty. Say what the panel should discuss.")
-    bench = session.bench(snapshot)
+    bench = session.bench_at_head(snapshot)
     seats = available(session, bench)
     request = PanelRequest(
         topic=topic,

@@ -28,7 +28,7 @@ def plan_submission(
     cwd: Path | None = None,
 ) -> Submission:
     """`source`: the file that the document was read from, or `-`."""
-    bench = session.bench(snapshot)
+    bench = session.bench_at_head(snapshot)
     chosen = bench.chosen(plan=True)
     panel = chosen or _unasked(bench)
     verifiers = bench.verifiers()

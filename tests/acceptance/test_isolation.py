@@ -94,3 +94,18 @@ def test_an_agents_text_stays_text_in_every_format(local):
         assert not any(line.lstrip().startswith("::") for line in output.splitlines())
     assert "<script>" not in shown[1]
     assert "![i](" not in shown[1]
+
+
+def test_a_plan_is_not_judged_by_an_uncommitted_configuration(local):
+    local.script("""
+        def reply(step, prompt):
+            found = [claim("No rollback", 1, file="PLAN.md")]
+            return dict(findings=found, status="confirmed", reason="There is none.")
+    """)
+    local.repo.write({"PLAN.md": "# Migrate\n", "moot.toml": '[review]\nfail_on = "critical"\n'})
+    review = ("review", "PLAN.md", "--seats", "a", "--rounds", 1)
+    ignored = local.json(*review)
+    assert ignored.code == 1
+    assert any("not committed" in note for note in ignored.report["notes"])
+    local.repo.commit("Block only on critical findings")
+    assert local(*review).code == 0

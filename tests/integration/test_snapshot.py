@@ -371,10 +371,10 @@ def test_without_git_a_plan_needs_none_and_a_change_says_to_install_it(vault, re
         freeze_tree(vault, repo.path)
 
 
-def test_the_working_tree_alone_is_its_own_base(vault, repo):
+def test_the_working_tree_alone_has_head_as_its_base(vault, repo):
     repo.write({"new.py": "n\n"})
     tree = vault.tree(freeze_tree(vault, repo.path))
-    assert (tree.read("new.py"), tree.changes()) == ("n\n", ())
+    assert (tree.read("new.py"), [file.path for file in tree.changes()]) == ("n\n", ["new.py"])
 
 
 def test_a_vault_inside_the_working_tree_stays_out_of_the_snapshot(repo):

@@ -77,7 +77,7 @@ def freeze(
 
 
 def freeze_tree(vault: Vault, cwd: Path | str) -> Snapshot | None:
-    """The working tree as its own base, or None outside a repository."""
+    """The working tree with HEAD as its base, or None outside a repository."""
     folder = Path(cwd).resolve()
     # Looking first spares a plan the need for git to be installed.
     if "GIT_DIR" not in os.environ and not any(
@@ -88,11 +88,13 @@ def freeze_tree(vault: Vault, cwd: Path | str) -> Snapshot | None:
         repository = Repository(folder)
     except NoRepository:
         return None
+    tip, base_tree = repository.resolve("HEAD^{commit}", "HEAD^{tree}")
+    base_tree = base_tree or EMPTY_TREE
     with vault.workspace() as git:
-        tree = capture(repository, repository.working_tree(git), [], staged=False).tree
-        vault.vouch(tree)
-    [tip] = repository.resolve("HEAD^{commit}")
-    return Snapshot(tree=tree, base_tree=tree, project=repository.project(tip))
+        needed = [] if vault.holds(base_tree) else [base_tree]
+        tree = capture(repository, repository.working_tree(git), needed, staged=False).tree
+        vault.vouch(tree, base_tree)
+    return Snapshot(tree=tree, base_tree=base_tree, project=repository.project(tip))
 
 
 def _commits(
