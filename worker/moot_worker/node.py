@@ -41,6 +41,8 @@ class Node:
     ) -> None:
         self.publish: Callable[[str, str, str], None]
         """Set by whoever connects this node to Celery."""
+        self.untidy = False
+        """Whether a step or a replay has ended since memory was last given back."""
         self.interval, lease = timing(lease)
         self._store, self._host = store, host
         self._vault = Vault(folder / "snapshots")
@@ -90,6 +92,7 @@ class Node:
                 finished = Finished(run=run_id, token=token, step=step, turns=tuple(turns))
                 with self._spool.holding(finished):
                     self._commit(finished)
+            self.untidy = True
         with contextlib.suppress(StoreError):
             self.dispatch()
             self.advance_one()
@@ -108,6 +111,7 @@ class Node:
             return False
         run_id, deaths = due
         asked = self._replay(run_id, deaths)
+        self.untidy = True
         run = self._store.run(run_id)
         note("run advanced", run=run_id, state=run and run.state, new_steps=len(asked))
         self.dispatch()

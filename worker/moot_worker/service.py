@@ -33,7 +33,7 @@ class Service:
         self._tasks = Tasks(self._store.link, url.startswith("rediss:"), self._node.perform)
         self._node.publish = self._tasks.publish
         self._stopped = threading.Event()
-        self._woken = self._tidied = ""
+        self._woken = ""
         self._heartbeat = self._thread(self._node.leases.beat, self._node.interval)
 
     def run(self) -> bool:
@@ -77,8 +77,8 @@ class Service:
         elif not self._node.advance_one():
             before = self._woken
             self._woken = self._node.jobs.wait(before, self._node.interval)
-            if self._woken == before != self._tidied and not self._node.leases.count:
-                self._tidied = before
+            if self._woken == before and self._node.untidy and not self._node.leases.count:
+                self._node.untidy = False
                 memory.give_back()
 
     def _thread(self, chore: Callable[[], None], pause: float) -> threading.Thread:
