@@ -22,8 +22,6 @@ services:
       - noeviction
     environment:
       REDISCLI_AUTH: ${MOOT_REDIS_PASSWORD}
-    ports:
-      - 127.0.0.1:${MOOT_REDIS_PORT:-6379}:6379
     volumes:
       - redis:/data
     healthcheck:
