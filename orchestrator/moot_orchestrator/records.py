@@ -38,7 +38,8 @@ def digest(*parts: object) -> str:
 
 class Record(BaseModel):
     # Deferred, because building every validator at import would slow each command's start.
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    # Cached string values would outlive a large replay, and keep its memory from being given back.
+    model_config = ConfigDict(frozen=True, defer_build=True, cache_strings="keys")
 
     def but(self, **changes: Any) -> Self:
         """A copy with these fields replaced."""

@@ -85,6 +85,12 @@ def test_a_models_failures_are_never_approvals(moot):
     assert sum(request.model == "denied" for request in mock.requests) == 1
 
 
+def test_half_a_surrogate_pair_does_not_lose_a_paid_reply(local):
+    with MockModel(lambda request: 'Fine \ud83d {"findings": []}') as mock:
+        done = local.json("review", "--seats", "auditor", "--model", "m", "--base-url", mock.url)
+    assert (done.code, len(mock.requests)) == (0, 1)
+
+
 def test_a_named_seat_that_cannot_run_stops_the_run_before_it_spends(moot):
     moot.script(FAULTS)
     moot.configure("""

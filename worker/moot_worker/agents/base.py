@@ -51,6 +51,11 @@ class Output:
     reads: frozenset[str] | None = None
     """The paths of all files that the reply can depend on. None: any file."""
 
+    def __post_init__(self) -> None:
+        # An agent's JSON can hold half a surrogate pair, which no store could write.
+        for name in ("text", "transcript", "detail"):
+            object.__setattr__(self, name, getattr(self, name).encode(errors="replace").decode())
+
 
 class Agent(Protocol):
     """A module of this package, named in `KINDS`."""
