@@ -42,7 +42,7 @@ def build_report(
 def dry_report(run: Run, input: str, open_tree: OpenTree) -> Report:
     """The first round's plan. Nothing is stored, and no agent is called."""
     state, result = replay(run, input, (), open_tree)
-    report = build_report(run, result or state.draft or Result(), [s for s, _ in state.missing])
+    report = build_report(run, result or state.draft or Result(), state.missing)
     return report.but(
         verdict=None,
         state="planned",
@@ -51,7 +51,7 @@ def dry_report(run: Run, input: str, open_tree: OpenTree) -> Report:
         coverage=tuple(
             row if row.state == "skipped" else row.but(state="planned") for row in report.coverage
         ),
-        estimate=_estimate([question for _, question in state.missing]),
+        estimate=_estimate([question for _, question in state.questions()]),
     )
 
 

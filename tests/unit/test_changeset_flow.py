@@ -31,7 +31,7 @@ def review(files, lines, too_long):
             step.failed("too_long", "too long")
             if too_long(step.key)
             else step.but(state="done", reply={"findings": []})
-            for step, _ in state.missing
+            for step in state.missing
         ]
     return result.verdict, [step.key for step in steps]
 

@@ -5,7 +5,8 @@ depend on nothing but its input, its steps' replies and the snapshot.
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -43,7 +44,9 @@ class Replay:
     recorded: Mapping[str, Sequence[Step]]
     """By key, oldest first."""
     open_tree: Callable[[], Tree | None]
-    missing: list[tuple[Step, Question]] = field(default_factory=list)
+    missing: list[Step] = field(default_factory=list)
+    _zipped: list[bytes] = field(default_factory=list)
+    """Their questions. Those of a large change's first round are hundreds of megabytes of text."""
     used: dict[str, Step] = field(default_factory=dict)
     seats: dict[str, Seat] = field(default_factory=dict)
     draft: Result | None = None
@@ -71,12 +74,18 @@ class Replay:
                 agent=seat.agent.name,
                 model=seat.agent.model,
             )
-            self.missing.append((step, question))
+            self.missing.append(step)
+            self._zipped.append(zlib.compress(question.model_dump_json().encode(), 1))
         if seat.mode == "session":
             self.sessions.setdefault(seat.name, []).append((len(self.used), question))
         self.used[key] = step
         self.seats.setdefault(seat.name, seat)
         return step
+
+    def questions(self) -> Iterator[tuple[Step, Question]]:
+        """Each missing step with its question, one at a time."""
+        for step, zipped in zip(self.missing, self._zipped, strict=True):
+            yield step, Question.model_validate_json(zlib.decompress(zipped))
 
     def _recorded(self, key: str, asked: str) -> Step | None:
         standing = [

@@ -74,9 +74,9 @@ def advance(store: Store, run_id: str, open_tree: OpenTree) -> list[Step]:
     elif state.pause is not None:
         verdict = latest.verdict if latest and latest.verdict in ("REVISE", "SPLIT") else None
         run = run.but(state="paused", pause=state.pause, verdict=verdict)
-    if store.update(run, state.missing, dumped) is None:
+    if store.update(run, state.questions(), dumped) is None:
         return []
-    return [step for step, _ in state.missing]
+    return state.missing
 
 
 def _conclude(value: object, failed: Sequence[Step]) -> Result:

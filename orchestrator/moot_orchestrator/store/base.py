@@ -1,6 +1,6 @@
 """What the engine asks of a store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from moot_orchestrator.errors import StoreError
@@ -31,7 +31,7 @@ class Store(Protocol):
         """Runs created before that time, newest first, fetched a page at a time."""
 
     def update(
-        self, run: Run, ask: Sequence[tuple[Step, Question]] = (), result: str | None = None
+        self, run: Run, ask: Iterable[tuple[Step, Question]] = (), result: str | None = None
     ) -> Run | None:
         """Write the run with its next revision, its new steps and its result, all or nothing.
 

@@ -3,7 +3,7 @@
 import json
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import TypeAdapter
 
@@ -51,7 +51,7 @@ class RedisStore:
                 yield run
 
     def update(
-        self, run: Run, ask: Sequence[tuple[Step, Question]] = (), result: str | None = None
+        self, run: Run, ask: Iterable[tuple[Step, Question]] = (), result: str | None = None
     ) -> Run | None:
         new = run.but(revision=run.revision + 1)
         values: list[str | bytes] = [new.model_dump_json(), b"" if result is None else _zip(result)]

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -81,7 +81,7 @@ class SqliteStore:
             before = rows[-1][0]
 
     def update(
-        self, run: Run, ask: Sequence[tuple[Step, Question]] = (), result: str | None = None
+        self, run: Run, ask: Iterable[tuple[Step, Question]] = (), result: str | None = None
     ) -> Run | None:
         new = run.but(revision=run.revision + 1)
         with self._transaction():
