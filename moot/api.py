@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from moot.reports.folder import export
 from moot.session import Session, Setup
 from moot.submissions.arguments import submission_for
 from moot.submissions.custom import FlowSource, load_flow_of, register
@@ -37,7 +36,7 @@ class Run:
         for _ in self.watch():
             pass
         report = self.report()
-        export(self._client, report, self._session.settings.state() / "runs" / self.id)
+        self._session.keep_folder(report)
         return report
 
     def report(self) -> Report:

@@ -6,6 +6,7 @@ from typing import Self
 
 from moot.client import Submission
 from moot.connect import JOBS, connect, open_vault
+from moot.reports.folder import export
 from moot_orchestrator.config_files import load_config, with_repository
 from moot_orchestrator.records import Snapshot
 from moot_orchestrator.reporting import dry_report
@@ -72,6 +73,10 @@ class Session:
             if now.read("moot.toml") != committed.read("moot.toml"):
                 self.notes.append("moot.toml has edits that are not committed; they were not used.")
         return self.bench(snapshot)
+
+    def keep_folder(self, report: Report) -> None:
+        """Write a run's readable folder into the state folder."""
+        export(self.client, report, self.settings.state() / "runs" / report.run)
 
     def dry_run(self, submission: Submission) -> Report:
         return dry_report(submission.as_run(self.client.user), submission.input, self.vault.tree)

@@ -16,7 +16,6 @@ from moot.cli.progress import show_progress
 from moot.client import Client, Submission
 from moot.reports import text
 from moot.reports.blocks import Block
-from moot.reports.folder import export
 from moot.reports.views import account, question
 from moot.session import Session
 from moot_orchestrator.errors import ConfigError, Conflict, InputError, MootError
@@ -76,7 +75,7 @@ def finish(report: Report, shown: View) -> NoReturn:
 
 def keep_folder(session: Session, report: Report) -> None:
     try:
-        export(session.client, report, session.settings.state() / "runs" / report.run)
+        session.keep_folder(report)
     except MootError as error:
         say(f"moot: {error}")
 

@@ -30,6 +30,8 @@ Failure = Literal[
     "stopped",  # cancelled or interrupted
 ]
 
+OVERDUE = "the deadline has passed; resume to go on"
+
 
 def digest(*parts: object) -> str:
     """A stable hash of JSON values."""
@@ -150,7 +152,7 @@ class Budget(Record):
         if self.max_tokens is not None and spent.tokens >= self.max_tokens:
             return f"{self.max_tokens:,} tokens are spent; resume with a higher --max-tokens"
         if self.deadline is not None and now >= self.deadline:
-            return "the deadline has passed; resume to go on"
+            return OVERDUE
         return ""
 
 

@@ -18,7 +18,7 @@ from moot_orchestrator.engine.replay import advance
 from moot_orchestrator.engine.retention import remove_old
 from moot_orchestrator.engine.status import WorkerStatus
 from moot_orchestrator.errors import MootError, StoreError
-from moot_orchestrator.records import Offer, Run, Snapshot, Step, Turn
+from moot_orchestrator.records import OVERDUE, Offer, Run, Snapshot, Step, Turn
 from moot_orchestrator.store.redis import ANY_WORKER, RedisStore, queue_name
 from moot_orchestrator.store.redis_jobs import Claim, Jobs
 from moot_orchestrator.store.redis_snapshots import Snapshots
@@ -119,8 +119,7 @@ class Node:
 
     def end_overdue(self) -> None:
         for run_id, step in self.jobs.overdue():
-            detail = "the deadline has passed; resume to go on"
-            self._store.record(run_id, step.failed("budget", detail))
+            self._store.record(run_id, step.failed("budget", OVERDUE))
 
     def sweep(self) -> None:
         """Apply the retention to Redis, and drop the snapshots that this machine has done with."""

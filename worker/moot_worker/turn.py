@@ -20,7 +20,7 @@ from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.engine import registry
 from moot_orchestrator.errors import MootError, StoreError
 from moot_orchestrator.prompts import fence, prompt
-from moot_orchestrator.records import Check, Question, Run, Step, Turn
+from moot_orchestrator.records import OVERDUE, Check, Question, Run, Step, Turn
 from moot_orchestrator.store.base import Store
 from moot_sandbox.interface import Policy, SandboxError
 from moot_worker import agents
@@ -133,7 +133,7 @@ class Work:
         except replies.BadReply as bad:
             self.step = self.step.failed(bad.failure, str(bad))
             if bad.failure == "timed_out" and (self.run.budget.deadline or 1e99) <= time.time():
-                self.step = self.step.failed("budget", "the deadline has passed; resume to go on")
+                self.step = self.step.failed("budget", OVERDUE)
             self.turns[-1] = self.turns[-1].but(error=self.step.detail)
             return output
         if question.writable and tree and self.run.snapshot and task.workdir:
