@@ -14,7 +14,7 @@ from tests.conftest import cleared_environment, forked_commands  # noqa: F401 (f
 from tests.support.cli import Moot
 from tests.support.cluster import Cluster
 from tests.support.gitea import Gitea, wait_for
-from tests.support.hooks import BUGGY, MENDED, gated
+from tests.support.webhooks import BUGGY, MENDED, gated
 
 REQUESTS, PUSHES = 10, 5
 

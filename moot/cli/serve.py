@@ -45,7 +45,7 @@ def serve(
     from moot.server.app import ApiServer, listen
     from moot.server.state import ServerState
     from moot.service.core import Service
-    from moot.service.hooks.core import Hooks
+    from moot.service.webhooks.core import Webhooks
 
     hosting, settings = Hosting.take(given), Settings.load()
     if hosting.config:
@@ -55,11 +55,11 @@ def serve(
         settings = settings.model_copy(update={"state_dir": settings.state() / "server"})
     with listen(host, port) as listener:
         config, vault = load_config(settings, sandbox=hosting.sandbox), open_vault(settings)
-        runner, hooks = open_runner(settings, config, hosting.jobs, PATIENCE_SECONDS), None
+        runner, webhooks = open_runner(settings, config, hosting.jobs, PATIENCE_SECONDS), None
         if any(forge.secret_env for forge in config.forges.values()):
             client = DirectClient(runner, settings.user)
-            hooks = Hooks(Service(settings, vault, client, lambda text: None, config), runner)
-        site = ServerState(runner, vault, max_upload << 20, hooks)
+            webhooks = Webhooks(Service(settings, vault, client, lambda text: None, config), runner)
+        site = ServerState(runner, vault, max_upload << 20, webhooks)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
         if runner.detached:

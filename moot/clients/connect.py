@@ -31,13 +31,13 @@ def open_runner(
 
     from moot_orchestrator.engine.local import LocalRunner
     from moot_orchestrator.store.sqlite import SqliteStore
+    from moot_worker.disk_space import DiskSpace
     from moot_worker.host import Host
     from moot_worker.local import LocalPerformer
-    from moot_worker.room import Room
 
-    room = Room(settings.state(), vault)
-    store = SqliteStore(settings.state() / "moot.db", room.give_way)
-    room.refill()
+    space = DiskSpace(settings.state(), vault)
+    store = SqliteStore(settings.state() / "moot.db", space.give_way)
+    space.refill()
     performer = LocalPerformer(settings, Host(config, load_keys(settings)), store, vault)
     return LocalRunner(store, vault, performer, settings.state() / "locks", jobs)
 

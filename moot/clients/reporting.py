@@ -7,7 +7,7 @@ from moot.clients.base import Client, Submission
 from moot.clients.estimate import estimate, past_reports
 from moot_orchestrator.changes import kinds
 from moot_orchestrator.changes.render import listed
-from moot_orchestrator.config import allowing
+from moot_orchestrator.config import allow_list
 from moot_orchestrator.engine.registry import BUILT_IN
 from moot_orchestrator.engine.replay import OpenTree, replay
 from moot_orchestrator.engine.spares import moves
@@ -66,7 +66,7 @@ def dry_report(submission: Submission, client: Client, open_tree: OpenTree) -> R
     return report.but(
         verdict=None,
         caveats=(),
-        providers=allowing.recipients(allowing.seats_in(submission.input)),
+        providers=allow_list.recipients(allow_list.seats_in(submission.input)),
         state="planned",
         seconds=0.0,
         steps=tuple(row.but(state="planned") for row in report.steps),

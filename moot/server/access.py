@@ -9,7 +9,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moot.clients import wire
-from moot.server import hooks, layout
+from moot.server import layout, webhooks
 from moot.server.bodies import CountingRoute
 from moot.server.shares import Exchange, Shares
 from moot.server.state import Caller, ServerState
@@ -81,7 +81,7 @@ class AccessControl:
 
 
 def _is_public(path: str) -> bool:
-    return path in PUBLIC_PATHS or path.startswith(hooks.PREFIX)
+    return path in PUBLIC_PATHS or path.startswith(webhooks.PREFIX)
 
 
 def error_response(request: Request, error: MootError, code: int | None = None) -> Response:

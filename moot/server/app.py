@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from moot.clients import wire
-from moot.server import access, api, connections, hooks, monitoring, pages
+from moot.server import access, api, connections, monitoring, pages, webhooks
 from moot.server.state import ServerState
 from moot_orchestrator import VERSION
 from moot_orchestrator.errors import ConfigError, InputError, MootError
@@ -36,8 +36,8 @@ def create_app(server: ServerState) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         pruning = asyncio.create_task(_prune_uploads(server))
-        if server.hooks:
-            server.hooks.loop.start()
+        if server.webhooks:
+            server.webhooks.loop.start()
         yield
         pruning.cancel()
         await run_in_threadpool(server.close)
@@ -54,7 +54,7 @@ def create_app(server: ServerState) -> FastAPI:
     app.state.server = server
     # AccessControl checks the token. This dependency only declares it in the OpenAPI document.
     app.include_router(api.router, dependencies=[Security(HTTPBearer(auto_error=False))])
-    for router in (monitoring.router, access.router, hooks.router, pages.router):
+    for router in (monitoring.router, access.router, webhooks.router, pages.router):
         app.include_router(router)
     for kind in (MootError, RequestValidationError, HTTPException, ClientDisconnect):
         app.add_exception_handler(kind, _handle_error)

@@ -10,26 +10,26 @@ from moot.clients.wire import Member
 from moot.server.feeds import Feeds
 from moot.server.memo import Memo
 from moot.server.tokens import Tokens
-from moot.service.hooks.core import Hooks
+from moot.service.webhooks.core import Webhooks
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.engine.runner import Runner
 
 
 class ServerState:
     def __init__(
-        self, runner: Runner, vault: Vault, max_upload: int, hooks: Hooks | None = None
+        self, runner: Runner, vault: Vault, max_upload: int, webhooks: Webhooks | None = None
     ) -> None:
         self.runner = runner
         self.vault = vault
         self.max_upload = max_upload
-        self.hooks = hooks
+        self.webhooks = webhooks
         self.tokens = Tokens(runner.store)
         self.feeds = Feeds(DirectClient(runner, ""), self.tokens)
         self.memo = Memo()
 
     def close(self) -> None:
-        if self.hooks:  # First, or it would resume the runs that the runner interrupts.
-            self.hooks.loop.close()
+        if self.webhooks:  # First, or it would resume the runs that the runner interrupts.
+            self.webhooks.loop.close()
         self.runner.close()
         self.runner.store.close()
 

@@ -15,7 +15,7 @@ from moot.service.last_review import last_review
 from moot.service.options import Hosting, RunOptions, Setup
 from moot.service.runs import RunHandle, Surroundings
 from moot.service.targets import AnyTarget, PullRequest, Text
-from moot_orchestrator.config import allowing
+from moot_orchestrator.config import allow_list
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.config.files import load_config, with_repository
 from moot_orchestrator.config.schema import Config
@@ -91,9 +91,9 @@ class Service(Surroundings):
         if common.dry_run:
             report = dry_report(submission, self.client, self.vault.tree)
             return RunHandle(self, report.run, report)
-        seats = allowing.seats_in(submission.input)
-        allowing.require(seats, start.seating.agent)
-        if recipients := allowing.recipients(seats):
+        seats = allow_list.seats_in(submission.input)
+        allow_list.require(seats, start.seating.agent)
+        if recipients := allow_list.recipients(seats):
             self.tell(f"The code may go to: {', '.join(recipients)}.")
         after = (*frozen.after, applier(self, target)) if applies else frozen.after
         return RunHandle(self, self.client.submit(submission).id, after=after)

@@ -20,7 +20,7 @@ from moot_orchestrator.flows.common.documents import Document
 from moot_orchestrator.flows.common.start import Content
 from moot_orchestrator.records import Run, Snapshot
 from moot_orchestrator.results import Report
-from moot_worker.room import Room
+from moot_worker.disk_space import DiskSpace
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Frozen:
 
 
 def freeze_target(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:
-    room = Room(where.settings.state(), where.vault)
-    return room.attempt(lambda: _frozen(where, target, dry_run))
+    space = DiskSpace(where.settings.state(), where.vault)
+    return space.attempt(lambda: _frozen(where, target, dry_run))
 
 
 def _frozen(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:

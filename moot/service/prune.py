@@ -9,8 +9,8 @@ from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.engine.retention import remove_old
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.store.sqlite import SqliteStore
+from moot_worker.disk_space import DiskSpace
 from moot_worker.local import TABLE as ORIGINS
-from moot_worker.room import Room
 
 
 def prune_cluster(settings: Settings, days: float) -> tuple[int, int]:
@@ -26,12 +26,12 @@ def prune_cluster(settings: Settings, days: float) -> tuple[int, int]:
 def prune_state(settings: Settings, before: float) -> tuple[int, int]:
     """Delete what ended before that time. Returns how many runs were deleted, and kept."""
     state, vault = settings.state(), open_vault(settings)
-    room = Room(state, vault)
-    room.checkouts.prune()
+    space = DiskSpace(state, vault)
+    space.checkouts.prune()
     with closing(connect(settings.model_copy(update={"redis_url": None, "url": None}))) as client:
         # Listing them notices the runs whose process has died, which would else stay for ever.
         client.runs(limit=sys.maxsize, status="running", evaluation="*")
-    with closing(SqliteStore(state / "moot.db", room.give_way)) as store:
+    with closing(SqliteStore(state / "moot.db", space.give_way)) as store:
         kept, deleted = remove_old(store, before)
         for run in deleted:
             store.remove(ORIGINS, run.id)
@@ -44,5 +44,5 @@ def prune_state(settings: Settings, before: float) -> tuple[int, int]:
         ):
             shutil.rmtree(folder, ignore_errors=True)
     # Repacking takes room before it frees any.
-    room.attempt(lambda: vault.prune(run.snapshot for run in kept if run.snapshot))
+    space.attempt(lambda: vault.prune(run.snapshot for run in kept if run.snapshot))
     return len(deleted), len(kept)

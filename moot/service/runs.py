@@ -8,7 +8,7 @@ from moot.reports.folder import export
 from moot.service import own_flows
 from moot.service.options import Limits
 from moot_orchestrator.changes.vault import Vault
-from moot_orchestrator.config import allowing
+from moot_orchestrator.config import allow_list
 from moot_orchestrator.config.schema import Config
 from moot_orchestrator.config.seating import Choice, Seating
 from moot_orchestrator.config.settings import Settings
@@ -110,7 +110,7 @@ class RunHandle:
         # A local run is checked by its host, against the file that it was started with.
         if client.detached and config.allow is not None:
             seating = Seating(config, client.offers(), Choice())
-            allowing.require(allowing.seats_in(client.input(self.id)), seating.agent)
+            allow_list.require(allow_list.seats_in(client.input(self.id)), seating.agent)
 
     def _stored(self) -> str:
         if self.ready:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
-from moot_orchestrator.config import allowing
+from moot_orchestrator.config import allow_list
 from moot_orchestrator.config.providers import PLATFORMS, PROVIDER_NAMES, PROVIDERS, split_model
 from moot_orchestrator.config.schema import AgentConfig, Config
 from moot_orchestrator.errors import ConfigError
@@ -27,7 +27,7 @@ class Host:
         self.config = config
         self.keys = keys
         self.shared = shared
-        self._whose = allowing.WORKERS if shared else allowing.YOURS
+        self._whose = allow_list.WORKERS if shared else allow_list.YOURS
         self._agents = {"ruff": RUFF} | config.agents
         self._probing = threading.Lock()
 
@@ -68,14 +68,14 @@ class Host:
 
     def offers(self) -> list[Offer]:
         wildcards = [
-            allowing.restricted_provider(self._offer(f"{name}:*"), self.config.allow, self._whose)
+            allow_list.restricted_provider(self._offer(f"{name}:*"), self.config.allow, self._whose)
             for name in PROVIDER_NAMES
         ]
         return [*map(self.offer, self._agents), *wildcards]
 
     def offer(self, name: str) -> Offer:
         """Each step's agent is looked up here, so this host's `allow` holds for any submitter."""
-        return allowing.restricted(self._offer(name), self.config.allow, self._whose)
+        return allow_list.restricted(self._offer(name), self.config.allow, self._whose)
 
     def _offer(self, name: str) -> Offer:
         agent = self.agent(name)
@@ -163,8 +163,8 @@ def _recipient(name: str, agent: AgentConfig, endpoint: Endpoint) -> str:
         return f"the server of agent {name}"
     if not endpoint.provider:
         return "" if agent.kind == "analyser" else f"the program of agent {name}"
-    if allowing.is_relayed(f"{endpoint.provider}:{endpoint.model}"):
-        return allowing.OLLAMA_CLOUD
+    if allow_list.is_relayed(f"{endpoint.provider}:{endpoint.model}"):
+        return allow_list.OLLAMA_CLOUD
     usual = PROVIDERS.get(endpoint.provider)
     if usual and endpoint.url != usual.url and agent.auth == "key":
         return f"{endpoint.provider} (through {usual.url_name})"

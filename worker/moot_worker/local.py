@@ -5,14 +5,14 @@ import threading
 from pathlib import Path
 
 from moot_orchestrator.changes.vault import Vault
-from moot_orchestrator.config import allowing
+from moot_orchestrator.config import allow_list
 from moot_orchestrator.config.files import load_config, load_keys
 from moot_orchestrator.config.schema import Config
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.records import Offer, Record, Run, Step, Turn
 from moot_orchestrator.store.base import Store
+from moot_worker.disk_space import DiskSpace
 from moot_worker.host import Host
-from moot_worker.room import Room
 from moot_worker.turn import StepExecution
 
 TABLE = "origins"
@@ -36,18 +36,18 @@ class LocalPerformer:
         self._vault = vault
         self._host = host
         self._hosts: dict[str, Host] = {}
-        self._room = Room(settings.state(), vault)
+        self._space = DiskSpace(settings.state(), vault)
 
     def offers(self) -> list[Offer]:
         return self._host.offers()
 
     def admit(self, run: Run) -> None:
-        self._room.require()
+        self._space.require()
         if self._fixed:
             return
         if stored := self._store.get(TABLE, run.id):
             host = self._host_from(Origin.model_validate_json(stored))
-            allowing.require(allowing.seats_in(self._store.input(run.id)), host.offer)
+            allow_list.require(allow_list.seats_in(self._store.input(run.id)), host.offer)
             self._hosts[run.id] = host
         else:
             origin = Origin(path=self._settings.config_path, config=self._host.config)
@@ -59,9 +59,9 @@ class LocalPerformer:
     def perform(self, run: Run, step: Step, stop: threading.Event) -> tuple[Step, list[Turn]]:
         host = self._hosts.get(run.id, self._host)
         record = functools.partial(self._store.record, run.id)
-        with self._room.set_aside():
+        with self._space.set_aside():
             return StepExecution(
-                host, self._store, self._vault, self._room.checkouts, run, step, stop, record
+                host, self._store, self._vault, self._space.checkouts, run, step, stop, record
             ).perform()
 
     def _host_from(self, origin: Origin) -> Host:

@@ -5,7 +5,7 @@ import time
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.records import NOT_RUN, OVERDUE, Question, ScriptRun, Step
 from moot_sandbox.interface import CommandResult
-from moot_worker.environments import doubts
+from moot_worker.environments import faults
 from moot_worker.environments.preparation import Preparation
 from moot_worker.environments.workspace import Workspace, headline
 
@@ -34,7 +34,7 @@ def _outcome(preparation: Preparation, workspace: Workspace, script: str) -> Scr
     if doubt := workspace.doubt:  # Whatever the script did would count for nothing.
         return ScriptRun(code=NOT_RUN, output=doubt, doubt=headline(doubt))
     with preparation.backend.open(workspace.policy()) as sandbox:
-        if doubt := doubts.broken_python(workspace.dependencies, sandbox, preparation.stop):
+        if doubt := faults.broken_python(workspace.dependencies, sandbox, preparation.stop):
             preparation.notes.append(doubt)
             return ScriptRun(code=NOT_RUN, output=doubt, doubt=doubt)
         path = sandbox.put("proof.sh", script.encode(errors="replace"))

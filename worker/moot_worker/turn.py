@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from moot_orchestrator.changes.records import Tree
 from moot_orchestrator.changes.render import estimate_tokens
 from moot_orchestrator.changes.vault import StoredTree, Vault
-from moot_orchestrator.config import allowing
+from moot_orchestrator.config import allow_list
 from moot_orchestrator.disk import ran_out
 from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.replies import names as reply_names
@@ -35,10 +35,10 @@ from moot_worker.agents.reads import Read
 from moot_worker.checkouts import Checkouts
 from moot_worker.environments.preparation import Access, Preparation
 from moot_worker.environments.workspace import Workspace
+from moot_worker.gateway.cache_order import CacheOrder
 from moot_worker.gateway.limits import TurnLimits
 from moot_worker.gateway.running import RunningStep
 from moot_worker.gateway.throttle import Throttle
-from moot_worker.gateway.warming import Warming
 from moot_worker.host import Host
 from moot_worker.in_flight import POLL_SECONDS, InFlight
 from moot_worker.reuse import Reuse
@@ -106,7 +106,9 @@ class StepExecution:
             self.step = self._script(question)
             return
         offer = self.host.offer(question.seat.agent.name)
-        offer = allowing.restricted(offer, self.run.allow, "the configuration that started the run")
+        offer = allow_list.restricted(
+            offer, self.run.allow, "the configuration that started the run"
+        )
         self.step = self.step.but(recipient=offer.recipient)
         if offer.problem:
             self.step = self.step.failed("unconfigured", offer.problem)
@@ -337,7 +339,7 @@ class StepExecution:
             deadline=self._deadline(question),
             stop=self.stop,
             no_net=self.run.no_net,
-            may_relay=all(allowing.covers_relay(offer, allow) for allow in lists),
+            may_relay=all(allow_list.covers_relay(offer, allow) for allow in lists),
             last_failure=self.step.failure,
         )
 
@@ -352,7 +354,7 @@ class StepExecution:
             spend=self._running.spend,
             over_budget=self._running.over_budget,
             capped=self._running.capped,
-            warming=Warming(self.store, self.step.shared) if self.step.shared else None,
+            cache_order=CacheOrder(self.store, self.step.shared) if self.step.shared else None,
         )
 
     def _deadline(self, question: Question) -> float:

@@ -1,6 +1,5 @@
 """What only the HTML page shows of a finding: the diff around it, and every remark on it."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -37,7 +36,7 @@ def diff(file: FileChange) -> list[Row]:
 def around(finding: Finding, file: FileChange | None) -> list[Row]:
     """The diff around a finding's line, else what was kept with the finding."""
     for hunk in file.hunks if file and finding.anchored and not _on_old_line(finding) else ():
-        if hunk.new_start <= finding.line < hunk.new_start + len(hunk.lines):
+        if finding.line in hunk.new_lines:
             rows = list(_rows(hunk))
             if found := [n for n, row in enumerate(rows) if row.new == finding.line]:
                 rows[found[0]] = rows[found[0]]._replace(flagged=True)
@@ -101,12 +100,7 @@ def conversation(finding: Finding) -> Iterator[Remark]:
 
 
 def _rows(hunk: Hunk) -> Iterator[Row]:
-    old_numbers, new_numbers = itertools.count(hunk.old_start), itertools.count(hunk.new_start)
-    for line in hunk.lines:
-        sign = line[:1]
-        old = None if sign == "+" else next(old_numbers)
-        new = None if sign == "-" else next(new_numbers)
-        yield Row(SIGNS.get(sign, ""), old, new, _shortened(line[1:]))
+    return (Row(SIGNS.get(r.sign, ""), r.old, r.new, _shortened(r.text)) for r in hunk.rows())
 
 
 def _shortened(text: str) -> str:

@@ -92,12 +92,9 @@ def _commits(git: Git, base: str, file: FileChange, deadline: float) -> Counter[
 def _removed(file: FileChange) -> list[tuple[int, int]]:
     """The first and last of each run of removed lines, as the base numbers them."""
     ranges: list[tuple[int, int]] = []
-    for hunk in file.hunks:
-        old = (line for line in hunk.lines if line[0] != "+")
-        for number, line in enumerate(old, hunk.old_start):
-            if line[0] == "-":
-                joins = ranges and ranges[-1][1] == number - 1
-                ranges.append((ranges.pop()[0] if joins else number, number))
+    for number in filter(None, (row.old for row in file.rows("-"))):
+        joins = ranges and ranges[-1][1] == number - 1
+        ranges.append((ranges.pop()[0] if joins else number, number))
     return ranges
 
 

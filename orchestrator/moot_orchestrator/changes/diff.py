@@ -48,6 +48,7 @@ class _Pair:
     notes: list[str] = field(default_factory=list)
     data: bool = False
     skipped: str = ""
+    has_no_lines: bool = False
     unreadable: str = ""
     hunks: list[Hunk] = field(default_factory=list)
 
@@ -141,7 +142,7 @@ def _can_show(pair: _Pair, old: bytes, new: bytes) -> bool:
     pair.data = kinds.is_data(path) and not (source or was_settings)
     if kinds.holds_binary(path, old if deleted else new):
         if deleted or not (source or was_text or kinds.could_run(path, new)):
-            pair.skipped = "binary file"
+            pair.skipped, pair.has_no_lines = "binary file", True
         else:
             pair.unreadable = (
                 "it should be text, but holds binary data; exclude it if that is meant"
@@ -232,6 +233,7 @@ def _place_cells(pair: _Pair) -> None:
     pair.hunks = list(notebooks.placed(pair.hunks, old, new))
     if not pair.hunks and pair.status == "M" and pair.old.mode == pair.new.mode:
         pair.skipped = "notebook whose cells are unchanged; only outputs, counters or layout differ"
+        pair.has_no_lines = True
         return
     pair.notes.append(notebooks.NOTE)
     if new and new.has_outputs:
@@ -267,4 +269,5 @@ def _record(pair: _Pair) -> FileChange:
         hunks=tuple(pair.hunks),
         skipped=pair.skipped,
         unreadable=pair.unreadable,
+        has_no_lines=pair.has_no_lines,
     )

@@ -1,8 +1,21 @@
 """A change as data. Flows may import this module: it does not call git."""
 
-from typing import Literal, Protocol
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, Protocol
 
 from moot_orchestrator.records import Record, Snapshot
+
+
+class Row(NamedTuple):
+    """A line of a hunk. An added one has no `old` number, and a removed one no `new` number."""
+
+    old: int | None
+    new: int | None
+    text: str
+
+    @property
+    def sign(self) -> str:
+        return "+" if self.old is None else "-" if self.new is None else " "
 
 
 class Hunk(Record):
@@ -10,6 +23,18 @@ class Hunk(Record):
     new_start: int
     lines: tuple[str, ...]
     """Each starts with a space, `+` or `-`, and has no line end."""
+
+    def rows(self) -> Iterator[Row]:
+        old, new = self.old_start, self.new_start
+        for line in self.lines:
+            was, stays = line[0] != "+", line[0] != "-"
+            yield Row(old if was else None, new if stays else None, line[1:])
+            old, new = old + was, new + stays
+
+    @property
+    def new_lines(self) -> range:
+        """The numbers of the lines that it shows of the new file."""
+        return range(self.new_start, self.new_start + sum(line[0] != "-" for line in self.lines))
 
 
 class FileChange(Record):
@@ -25,11 +50,12 @@ class FileChange(Record):
     """Why no seat needs to read it: a binary, a lock file. This does not hold up a verdict."""
     unreadable: str = ""
     """Why no seat can read it, though one should. This makes the review incomplete."""
+    has_no_lines: bool = False
+    """Whether it is skipped for a reason that leaves no line to show, as a picture is."""
 
-    @property
-    def has_no_lines(self) -> bool:
-        """Whether it is skipped for a reason that leaves no line to show."""
-        return self.skipped.startswith(("binary file", "notebook whose cells are unchanged"))
+    def rows(self, signs: str) -> Iterator[Row]:
+        """The lines of its hunks that have one of these signs."""
+        return (row for hunk in self.hunks for row in hunk.rows() if row.sign in signs)
 
 
 class Scope(Record):

@@ -51,13 +51,7 @@ def header(file: FileChange) -> str:
 
 def numbered(hunk: Hunk) -> Iterator[str]:
     """One rendered line for each line of the hunk."""
-    number = hunk.new_start
-    for line in hunk.lines:
-        if line.startswith("-"):
-            yield f"{_visible(line)}\n"
-        else:
-            yield f"{number}{_visible(line)}\n"
-            number += 1
+    return (f"{row.new or ''}{_visible(row.sign + row.text)}\n" for row in hunk.rows())
 
 
 def quoted(path: str) -> str:

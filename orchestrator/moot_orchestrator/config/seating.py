@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 
-from moot_orchestrator.config import allowing, personas
+from moot_orchestrator.config import allow_list, personas
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.config.model_names import SUGGESTED
 from moot_orchestrator.config.providers import (
@@ -54,7 +54,7 @@ class Seating:
 
     def agent(self, name: str) -> Offer:
         if known := _spelled(name, self._offers):
-            return allowing.restricted(self._offers[known], self.config.allow, allowing.YOURS)
+            return allow_list.restricted(self._offers[known], self.config.allow, allow_list.YOURS)
         provider, model = split_model(name)
         if any_model := self._offers.get(f"{provider}:*"):
             offer = any_model.but(
@@ -63,13 +63,13 @@ class Seating:
                 vendor=vendor_of(model) or provider,
                 definition=digest(any_model.definition, name)[:16],
                 reaches=name,
-                recipient=allowing.OLLAMA_CLOUD
-                if allowing.is_relayed(name)
+                recipient=allow_list.OLLAMA_CLOUD
+                if allow_list.is_relayed(name)
                 else any_model.recipient,
                 allow=None,
             )
-            offer = allowing.restricted(offer, any_model.allow, allowing.WORKERS)
-            return allowing.restricted(offer, self.config.allow, allowing.YOURS)
+            offer = allow_list.restricted(offer, any_model.allow, allow_list.WORKERS)
+            return allow_list.restricted(offer, self.config.allow, allow_list.YOURS)
         usable = [offer.name for offer in self._offers.values() if not offer.problem]
         return Offer(name=name, problem=f"no agent {name!r} is on offer. {nearest(name, usable)}")
 
@@ -150,7 +150,7 @@ class Seating:
         if problems:
             raise ConfigError("\n".join(dict.fromkeys(problems)))
         if all(seat.agent.problem for seat in panel):
-            allowing.require(panel if self.pool else (), self.agent)
+            allow_list.require(panel if self.pool else (), self.agent)
             raise ConfigError(self._nobody())
 
     def require_trust(self, what: str) -> None:

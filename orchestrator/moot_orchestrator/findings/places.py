@@ -1,11 +1,9 @@
 """Checking the places that agents name against the snapshot."""
 
-import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
-from moot_orchestrator.changes.records import FileChange, Hunk
+from moot_orchestrator.changes.records import FileChange, Row
 from moot_orchestrator.findings.outline import Outline
 from moot_orchestrator.records import digest
 from moot_orchestrator.results import DiffLine, Excerpt, Finding, Locator
@@ -96,7 +94,7 @@ def diff_at(finding: Finding, files: Mapping[str, FileChange]) -> tuple[DiffLine
         if claim.file == finding.file
     } - {""}
 
-    def fit(line: _Line) -> int:
+    def fit(line: Row) -> int:
         quoted = line.text.strip() in quotes
         if finding.anchored and line.new == finding.line:
             return 4 if quoted else 2
@@ -105,7 +103,7 @@ def diff_at(finding: Finding, files: Mapping[str, FileChange]) -> tuple[DiffLine
         named = not finding.anchored and line.old == finding.line
         return 3 + named if quoted else int(named)
 
-    numbered = [list(_numbered(hunk)) for hunk in hunks]
+    numbered = [list(hunk.rows()) for hunk in hunks]
     spots = ((lines, n) for lines in numbered for n in range(len(lines)))
     lines, at = max(spots, key=lambda spot: fit(spot[0][spot[1]]), default=([], 0))
     if not lines or not (fit(lines[at]) or file.kind == "deleted"):
@@ -120,25 +118,7 @@ def diff_at(finding: Finding, files: Mapping[str, FileChange]) -> tuple[DiffLine
     )
 
 
-class _Line(NamedTuple):
-    """Cheaper than a `DiffLine`, as one hunk may have many thousands of lines."""
-
-    old: int | None
-    new: int | None
-    text: str
-
-
-def _numbered(hunk: Hunk) -> Iterator[_Line]:
-    old, new = itertools.count(hunk.old_start), itertools.count(hunk.new_start)
-    for line in hunk.lines:
-        yield _Line(
-            old=None if line[:1] == "+" else next(old),
-            new=None if line[:1] == "-" else next(new),
-            text=line[1:],
-        )
-
-
-def _reach(beside: list[_Line]) -> int:
+def _reach(beside: list[Row]) -> int:
     """How many of these lines to show, which are listed from the finding's line outwards."""
     kept = [n for n, line in enumerate(beside) if line.new is not None]
     return kept[AROUND] if len(kept) > AROUND else len(beside)

@@ -19,7 +19,7 @@ from moot_orchestrator.records import Environment, Run, Snapshot, digest
 from moot_sandbox.interface import Backend
 from moot_sandbox.layout import takes_layers
 from moot_worker.checkouts import Checkouts, link
-from moot_worker.environments import borrowing, commands, doubts, trees
+from moot_worker.environments import borrowing, commands, faults, trees
 from moot_worker.environments.cache import TREE, Abandoned, EnvironmentCache, NotReady
 from moot_worker.environments.workspace import HOME, Dependencies, Workspace, is_venv
 
@@ -144,10 +144,10 @@ class Preparation:
         if edited:
             return manifests.warning(edited)  # The service notes it, whether or not code is run.
         if dependencies.shared and not self.backend.moves_paths:
-            return self._told(doubts.CANNOT_MOVE)
-        doubt = doubts.installed_copy(dependencies, paths)
+            return self._told(faults.CANNOT_MOVE)
+        doubt = faults.installed_copy(dependencies, paths)
         if not (doubt or self.environment.build):
-            doubt = doubts.stale_build(dependencies, self.base, tree)
+            doubt = faults.stale_build(dependencies, self.base, tree)
         return self._told(doubt, tree)
 
     def _dependencies(self, stack: ExitStack, stop: threading.Event) -> tuple[Dependencies, str]:

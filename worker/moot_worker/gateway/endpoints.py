@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from urllib.parse import parse_qsl, quote_plus, urlsplit
 
-from moot_orchestrator.config.allowing import is_relayed
+from moot_orchestrator.config.allow_list import is_relayed
 from moot_orchestrator.config.providers import PLATFORMS, PROVIDERS, split_model
 from moot_orchestrator.config.schema import PROGRAMS, AgentConfig
 from moot_orchestrator.records import Failure, Price

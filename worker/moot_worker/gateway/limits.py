@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from moot_orchestrator.errors import StoreError
 from moot_orchestrator.records import Failure, Usage
+from moot_worker.gateway.cache_order import CacheOrder
 from moot_worker.gateway.throttle import LONGEST_PAUSE, SHORTEST_PAUSE, Throttle
-from moot_worker.gateway.warming import Warming
 
 POLL_SECONDS = 0.1
 RATE_LIMIT = "waits for its provider's rate limit"
@@ -40,7 +40,7 @@ class TurnLimits:
     """Counts one response against the run's budget."""
     over_budget: Callable[[], str] = lambda: ""
     capped: bool = False
-    warming: Warming | None = None
+    cache_order: CacheOrder | None = None
     halted: bool = False
     _refusal: str = ""
     _not_before: float = 0
@@ -66,14 +66,14 @@ class TurnLimits:
         """Unless this turn is the first with its prefix, give that one a head start."""
         latest = time.monotonic() + (self.deadline - time.monotonic()) / 10
         with suppress(StoreError):
-            while self.warming and self.warming.must_wait() and time.monotonic() < latest:
+            while self.cache_order and self.cache_order.must_wait() and time.monotonic() < latest:
                 self.show(CACHE)
                 self._sleep(time.monotonic() + 2 * POLL_SECONDS, lambda: False)
 
     def cache_written(self) -> None:
-        if self.warming:
+        if self.cache_order:
             with suppress(StoreError):
-                self.warming.answered()
+                self.cache_order.answered()
 
     def refused(self, seconds: float | None, refusal: str) -> None:
         """The provider refused a request for now, and may have said for how long."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moot_orchestrator.changes.guidance import WHOLE
-from moot_orchestrator.changes.records import Change, FileChange, Hunk
+from moot_orchestrator.changes.records import Change, FileChange
 from moot_orchestrator.changes.render import (
     LEGEND,
     estimate_tokens,
@@ -82,7 +82,7 @@ class Briefing:
         content = [(header(file), [hunk.lines for hunk in file.hunks]) for file in shard.files]
         around = [(passage.path, passage.lines) for passage in passages]
         reuse = digest(self._text(template, intent, guidance, whole, ""), content, around)
-        spans = [(file.path, *_span(hunk)) for file in shard.files for hunk in file.hunks]
+        spans = [(f.path, h.new_start, h.new_lines.stop) for f in shard.files for h in f.hunks]
         # An edit can put an earlier line of the change at fault, and an analyser costs nothing.
         analysed = [f for f in self.files if f.path in paths] if self.second_look else shard.files
         return [
@@ -164,20 +164,13 @@ class Briefing:
         )
 
 
-def _span(hunk: Hunk) -> tuple[int, int]:
-    """Its first line in the new file, and the one after its last."""
-    return hunk.new_start, hunk.new_start + sum(line[0] != "-" for line in hunk.lines)
-
-
 def _added_lines(files: Sequence[FileChange]) -> dict[str, list[list[int]]]:
     ranges: dict[str, list[list[int]]] = {}
     for file in files:
         spans = ranges.setdefault(file.path, [])
-        for hunk in file.hunks:
-            kept = (line for line in hunk.lines if line[0] != "-")
-            for number, line in enumerate(kept, hunk.new_start):
-                if line[0] == "+" and spans and spans[-1][1] == number - 1:
-                    spans[-1][1] = number
-                elif line[0] == "+":
-                    spans.append([number, number])
+        for number in filter(None, (row.new for row in file.rows("+"))):
+            if spans and spans[-1][1] == number - 1:
+                spans[-1][1] = number
+            else:
+                spans.append([number, number])
     return ranges

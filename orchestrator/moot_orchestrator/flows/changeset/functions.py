@@ -107,13 +107,10 @@ def _hunk_lines(hunks: Sequence[Hunk]) -> tuple[set[int], list[int]]:
     """The lines that the hunks show, and those that they add or that precede a removed one."""
     shown, changed = set(), set()
     for hunk in hunks:
-        number = hunk.new_start - 1
-        for line in hunk.lines:
-            if line[0] == "-":
-                changed.add(number - 1)
-                continue
-            if line[0] == "+":
+        number = hunk.new_start - 2
+        for row in hunk.rows():
+            if row.new is not None:
+                shown.add(number := row.new - 1)
+            if row.sign != " ":
                 changed.add(number)
-            shown.add(number)
-            number += 1
     return shown, sorted(changed)

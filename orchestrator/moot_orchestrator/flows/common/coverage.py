@@ -80,15 +80,8 @@ def _fewest_reviewers(file: FileChange, pieces: Sequence[FileChange]) -> int:
     if all(piece.added == file.added and piece.removed == file.removed for piece in pieces):
         return len(pieces)
     # In a notebook many lines can share a number, so their text and count tell them apart.
-    seen = Counter(line for piece in pieces for line in _changed_lines(piece))
-    return min(seen[line] // count for line, count in Counter(_changed_lines(file)).items())
-
-
-def _changed_lines(file: FileChange) -> Iterable[tuple[str, int]]:
-    for hunk in file.hunks:
-        for sign, other, start in (("+", "-", hunk.new_start), ("-", "+", hunk.old_start)):
-            side = (line for line in hunk.lines if line[0] != other)
-            yield from ((line, n) for n, line in enumerate(side, start) if line[0] == sign)
+    seen = Counter(row for piece in pieces for row in piece.rows("+-"))
+    return min(seen[row] // count for row, count in Counter(file.rows("+-")).items())
 
 
 def gaps(rows: Sequence[CoverageRow], parts: Sequence[Part]) -> list[str]:

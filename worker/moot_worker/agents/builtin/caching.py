@@ -13,8 +13,8 @@ from moot_worker.gateway.endpoints import Endpoint
 
 def shared_prefix(task: Task, endpoint: Endpoint) -> SharedPrefix | None:
     """A server of one's own has no known discount, and may not take a prompt in parts."""
-    warming = task.limits.warming
-    return warming.prefix if warming and not endpoint.self_hosted else None
+    cache_order = task.limits.cache_order
+    return cache_order.prefix if cache_order and not endpoint.self_hosted else None
 
 
 def first_message(text: str, prefix: SharedPrefix | None) -> str | list[UserContent]:

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.gitea import wait_for
-from tests.support.hooks import BUGGY, MENDED, gated
 from tests.support.mock_model import MockModel
+from tests.support.webhooks import BUGGY, MENDED, gated
 
 pytestmark = pytest.mark.gitea
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from moot.reports.views.words import count
-from moot.service.hooks.ledger import Status, Tracked
+from moot.service.webhooks.tracking import Status, Tracked
 from moot_orchestrator.findings.verdict import can_block
 from moot_orchestrator.results import Report
 

@@ -88,7 +88,7 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
-class Ledger:
+class Tracker:
     def __init__(self, store: Store) -> None:
         self._store = store
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from moot.clients.base import Submission
 from moot.clients.direct import DirectClient
 from moot.service.core import Service
-from moot.service.hooks.ledger import Address, Ledger
+from moot.service.webhooks.tracking import Address, Tracker
 from moot_orchestrator.config.forges import ForgeConfig
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.errors import MootError
@@ -40,8 +40,8 @@ class Served:
     address: Address
 
     @property
-    def ledger(self) -> Ledger:
-        return Ledger(self.runner.store)
+    def tracker(self) -> Tracker:
+        return Tracker(self.runner.store)
 
     @property
     def folder(self) -> Path:

@@ -9,8 +9,8 @@ from tests.support.cli import BASE
 from tests.support.cluster import until
 from tests.support.github import MockGitHub
 from tests.support.gitlab import MockGitLab
-from tests.support.hooks import AGENT, BUGGY
 from tests.support.server import Server
+from tests.support.webhooks import AGENT, BUGGY
 
 
 def delivery(kind, repository, number):

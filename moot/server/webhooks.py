@@ -18,13 +18,15 @@ router = APIRouter(include_in_schema=False, max_body_size=MAX_DELIVERY)
 @router.post(PREFIX + "{name}", status_code=202)
 async def deliver(request: Request, name: str) -> dict[str, str]:
     server: ServerState = request.app.state.server
-    if server.hooks is None:
+    if server.webhooks is None:
         raise NotFound("This server takes no webhooks: no [forges] table has a secret_env.")
     scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
     site, body = f"{scheme}://{request.url.netloc}", await request.body()
     await run_in_threadpool(bodies.check_document, body, "The delivery")
     try:
-        outcome = await run_in_threadpool(server.hooks.receive, name, request.headers, body, site)
+        outcome = await run_in_threadpool(
+            server.webhooks.receive, name, request.headers, body, site
+        )
     except BadSignature as error:
         raise wire.Unauthorized(str(error)) from None
     except StoreError:

@@ -20,7 +20,7 @@ PIECE_BYTES = 128 << 10
 """The reserve goes in pieces, since whatever filled the disk may take what is left of each."""
 
 
-class Room:
+class DiskSpace:
     def __init__(self, state: Path, vault: Vault) -> None:
         self.checkouts = Checkouts(vault, state / "checkouts")
         self._state, self._reserve = state, state / "reserve"

@@ -7,10 +7,10 @@ from moot.forges import hosts
 from moot.forges.base import Forge, Request
 from moot.service import pull_requests
 from moot.service.core import Service
-from moot.service.hooks import conversation, reviews, statuses
-from moot.service.hooks.ledger import Address, Ledger, Notice, Status, Tracked
-from moot.service.hooks.loop import Loop
-from moot.service.hooks.served import Served
+from moot.service.webhooks import conversation, reviews, statuses
+from moot.service.webhooks.loop import Loop
+from moot.service.webhooks.served import Served
+from moot.service.webhooks.tracking import Address, Notice, Status, Tracked, Tracker
 from moot_orchestrator.config.files import load_keys
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.errors import ConfigError, NotFound, StoreError
@@ -22,7 +22,7 @@ STUCK = Status(
 )
 
 
-class Hooks:
+class Webhooks:
     def __init__(self, service: Service, runner: Runner) -> None:
         """Serves each forge that has a `secret_env`."""
         self._service, self._runner, keys = service, runner, load_keys(service.settings)
@@ -56,8 +56,8 @@ class Hooks:
 
     def _look(self, address: Address, site: str) -> None:
         """Safe to repeat, and to cut short anywhere: it does only what is still missing."""
-        ledger, config = Ledger(self._runner.store), self._configs.get(address.forge)
-        tracked = (ledger.get(address) or Tracked(address=address, site=site)).but(site=site)
+        tracker, config = Tracker(self._runner.store), self._configs.get(address.forge)
+        tracked = (tracker.get(address) or Tracked(address=address, site=site)).but(site=site)
         if config is None or not hosts.serves(config, address.repository):
             return  # Its record stays: this server may only have been started without that table.
         served = Served(self._service, self._runner, config, address)
@@ -67,7 +67,7 @@ class Hooks:
                 _update(served, forge, request, tracked)
                 return
         run = self._runner.store.run(tracked.run)
-        ledger.close(
+        tracker.close(
             tracked if run and run.state != "running" else reviews.abandon(served, tracked)
         )
 
@@ -82,13 +82,13 @@ def _update(served: Served, forge: Forge, request: Request, tracked: Tracked) ->
         raise
     except Exception:
         # The commit may have a green status that no longer holds. What was saved so far stays.
-        saved = served.ledger.get(tracked.address) or tracked
+        saved = served.tracker.get(tracked.address) or tracked
         if saved.head != request.head:
             saved = reviews.follow(served, forge, request, saved)
-        served.ledger.save(saved := saved.but(status=STUCK))
+        served.tracker.save(saved := saved.but(status=STUCK))
         _send_status(served, forge, saved)
         raise
-    served.ledger.save(tracked)
+    served.tracker.save(tracked)
     try:
         tracked = _post(served, forge, request, tracked)
     finally:
@@ -104,16 +104,16 @@ def _post(served: Served, forge: Forge, request: Request, tracked: Tracked) -> T
     if report.state == "running" or shown == tracked.posted:
         return tracked
     # A post that fails may have taken effect in part, after which no earlier hash describes it.
-    served.ledger.save(tracked.but(posted="", posted_run=tracked.run))
+    served.tracker.save(tracked.but(posted="", posted_run=tracked.run))
     pull_requests.post(forge, request, report)
-    served.ledger.save(tracked := tracked.but(posted=shown, posted_run=tracked.run))
+    served.tracker.save(tracked := tracked.but(posted=shown, posted_run=tracked.run))
     return tracked
 
 
 def _send_status(served: Served, forge: Forge, tracked: Tracked) -> None:
-    ledger, commit = served.ledger, (tracked.address, tracked.head)
-    status = statuses.shared(tracked, ledger.open())
-    if status and status != ledger.sent(*commit):
-        ledger.note_sent(*commit, None)  # As above: a call that fails may have taken effect.
+    tracker, commit = served.tracker, (tracked.address, tracked.head)
+    status = statuses.shared(tracked, tracker.open())
+    if status and status != tracker.sent(*commit):
+        tracker.note_sent(*commit, None)  # As above: a call that fails may have taken effect.
         forge.set_status(tracked.head, status.state, status.text, status.url)
-        ledger.note_sent(*commit, status)
+        tracker.note_sent(*commit, status)

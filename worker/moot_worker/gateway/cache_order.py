@@ -13,7 +13,7 @@ KEPT_SECONDS = 240
 
 
 @dataclass
-class Warming:
+class CacheOrder:
     """The store holds the time from which the prefix counts as cached."""
 
     store: Store

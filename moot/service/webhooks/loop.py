@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from moot.service.hooks import statuses
-from moot.service.hooks.ledger import Address, Ledger, Notice, Tracked
+from moot.service.webhooks import statuses
+from moot.service.webhooks.tracking import Address, Notice, Tracked, Tracker
 from moot_orchestrator.errors import MootError
 from moot_orchestrator.store.base import Store
 
@@ -37,17 +37,17 @@ class Loop:
     """One look at a time for each repository, so a late result cannot pass a newer one."""
 
     def __init__(self, store: Store, look: Callable[[Address, str], None]) -> None:
-        self._store, self._ledger, self._look = store, Ledger(store), look
+        self._store, self._tracker, self._look = store, Tracker(store), look
         self._memory: dict[str, _Memory] = defaultdict(_Memory)
         self._busy: dict[str, threading.Thread] = {}
         self._wake, self._closed = threading.Event(), False
-        self._thread = threading.Thread(target=self._run, name="hooks", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="webhooks", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def notice(self, notice: Notice) -> None:
-        self._ledger.note(notice)
+        self._tracker.note(notice)
         self._memory[str(notice.address)].wait = 0.0
         self._wake.set()
 
@@ -84,7 +84,7 @@ class Loop:
     def _due(self) -> dict[str, tuple[Notice, Hashable, list[str]]]:
         """Each request with a delivery or a new mark: that mark, and the deliveries' keys."""
         commits: dict[str, list[Tracked]] = defaultdict(list)
-        for tracked in self._ledger.open():
+        for tracked in self._tracker.open():
             commits[tracked.head].append(tracked)
         dismissals: dict[str, int] = {}
         marks: dict[str, Hashable] = {}
@@ -95,7 +95,7 @@ class Loop:
                 marks[key] = self._mark(tracked, sharing, dismissals)
                 if marks[key] != self._memory[key].mark:
                     due[key] = tracked, marks[key], []
-        for name, notice in self._ledger.notices().items():
+        for name, notice in self._tracker.notices().items():
             key = str(notice.address)
             due[key] = notice, marks.get(key), [*(due[key][2] if key in due else ()), name]
         return due
@@ -123,7 +123,7 @@ class Loop:
         try:
             self._look(notice.address, notice.site)
             for name in deliveries:
-                self._ledger.settle(name)
+                self._tracker.settle(name)
             memory.mark, memory.wait = mark, 0.0
         except Exception as error:
             memory.mark = None

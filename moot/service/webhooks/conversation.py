@@ -7,10 +7,10 @@ from moot.forges.base import Comment, Forge, Request
 from moot.forges.commands import Command, parse
 from moot.reports.blocks import Paragraph
 from moot.reports.formats import markdown
-from moot.service.hooks import reviews
-from moot.service.hooks.ledger import Reply, Tracked, new_id
-from moot.service.hooks.served import OverBudget, Served
 from moot.service.questions import ask_about
+from moot.service.webhooks import reviews
+from moot.service.webhooks.served import OverBudget, Served
+from moot.service.webhooks.tracking import Reply, Tracked, new_id
 from moot_orchestrator.errors import Conflict, InputError, NotFound
 
 MAX_ANSWER = 8000
@@ -36,7 +36,7 @@ def obey(served: Served, forge: Forge, comments: Sequence[Comment], tracked: Tra
             except (Conflict, InputError, NotFound) as error:
                 reply = Reply(to=_key(comment), text=str(error))
             tracked = tracked.but(replies=(*tracked.replies, *filter(None, [reply])))
-        served.ledger.save(tracked)
+        served.tracker.save(tracked)
     return tracked
 
 
@@ -52,7 +52,7 @@ def answer(
                 continue
             forge.reply(request, asked, _body(reply.to, text))
         tracked = tracked.but(replies=tuple(r for r in tracked.replies if r.to != reply.to))
-        served.ledger.save(tracked)
+        served.tracker.save(tracked)
     return tracked
 
 

@@ -3,10 +3,10 @@
 import logging
 
 from moot.forges.base import Account, Denied, Forge, Request
-from moot.service.hooks.ledger import Status, Tracked, new_id
-from moot.service.hooks.served import OverBudget, Served
-from moot.service.hooks.statuses import status_of
 from moot.service.targets import Delivered
+from moot.service.webhooks.served import OverBudget, Served
+from moot.service.webhooks.statuses import status_of
+from moot.service.webhooks.tracking import Status, Tracked, new_id
 from moot_orchestrator.changes.snapshot import freeze
 from moot_orchestrator.changes.working import keep_pull
 from moot_orchestrator.config.schema import UNTRUSTED
@@ -83,7 +83,7 @@ def _start(
     options = {**served.limits(), "preset": None if trusted else UNTRUSTED}
     subject = _subject(served, forge, request)
     tracked = tracked.but(run=new_id(), base=request.base, subject=subject)
-    served.ledger.save(tracked)
+    served.tracker.save(tracked)
     target = Delivered(served.folder, forge, request)
     served.starting(tracked.run).start("changeset", target, options)
     return tracked
