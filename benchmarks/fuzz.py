@@ -124,7 +124,7 @@ def comments(data):
     places = dict.fromkeys(("repository", "url", "title", "base", "head"), "a")
     assert Request(**places, number=1, text=said.body).intent
     noted = notes.read_note(note)
-    return command and bool(command.finding), noted and len(notes.as_many_as_fit(noted.findings))
+    return command and bool(command.finding), noted and len(noted.line())
 
 
 @functools.cache

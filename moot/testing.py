@@ -25,6 +25,7 @@ from moot.clients.direct import DirectClient
 from moot.service.arguments import parse
 from moot.service.core import Service
 from moot.service.own_flows import FlowSource
+from moot.service.questions import dispute_finding
 from moot.service.runs import RunHandle
 from moot.service.targets import Issue, PullRequest
 from moot_orchestrator.config.files import load_config
@@ -177,6 +178,11 @@ class Driver:
         """Dismiss a finding, or undo that with a reason of None, and return the report again."""
         self._service.client.dismiss(report.run, finding.id, reason)
         return self._service.client.report(report.run)
+
+    def dispute(self, report: Report, finding: Finding, fact: str) -> Report:
+        """Have a finding verified again with this fact, and return the dispute's own report."""
+        folder = self._repo or Path.cwd()
+        return self._wait(dispute_finding(self._service, report.run, finding.id, fact, folder, {}))
 
     def prompt(self, key: str) -> str:
         """The prompt of the latest turn of the step with this key."""

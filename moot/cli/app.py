@@ -20,12 +20,12 @@ from moot_orchestrator.errors import MootError
 
 # Each is `module.function` in this package, under its heading in the help. A built-in flow that
 # works on a text, other than a plan, gets a command of its name.
-_STARTED_OTHERWISE = ("changeset", "fix", "plan", "recheck", "explain", "match")
+_STARTED_OTHERWISE = ("changeset", "fix", "plan", "recheck", "dispute", "explain", "match")
 _OWN_COMMAND = [flow for flow in BUILT_IN if flow not in _STARTED_OTHERWISE]
 COMMANDS = {
     "Flows": " ".join(f"flows.{name}" for name in ("review", *_OWN_COMMAND, "run")),
     "Runs": "listing.runs show.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
-    " ask.ask apply.apply recheck.recheck diff.diff stats.stats evaluate.eval"
+    " ask.dispute ask.ask apply.apply recheck.recheck diff.diff stats.stats evaluate.eval"
     " cluster.prune",
     "Team": "cluster.worker cluster.workers serve.serve serve.token",
     "Set-up": "init.init doctor.doctor demo.demo mcp.mcp skill.skill hook.hook runs.schema",

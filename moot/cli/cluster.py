@@ -89,9 +89,6 @@ def prune(
 
 
 def _show(status: "Status") -> None:
-    import time
-
-    now = status.now or time.time()  # An older server does not say.
     if not status.workers:
         print("No worker is running. Start one with `moot worker`.")
     _table(
@@ -115,7 +112,7 @@ def _show(status: "Status") -> None:
                 step.key,
                 step.user,
                 each.name,
-                f"{max(now - step.started, 0):.0f} s",
+                f"{max(status.now - step.started, 0):.0f} s",
             )
             for each in status.workers
             for step in each.steps

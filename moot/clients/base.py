@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypedDict, Unpack
 
 from moot_orchestrator import VERSION
 from moot_orchestrator.engine.status import Status
+from moot_orchestrator.findings.ledger import Entry
 from moot_orchestrator.records import (
     Budget,
     Environment,
@@ -20,7 +21,7 @@ from moot_orchestrator.records import (
     Turn,
     Usage,
 )
-from moot_orchestrator.results import Dismissal, Finding, Report, ReviewHistory
+from moot_orchestrator.results import Dismissal, Finding, Report
 from moot_orchestrator.store.listing import RunFilter
 
 
@@ -56,7 +57,7 @@ class Submission(Record):
 
 class ListedRun(Run):
     usage: Usage = Usage.measured()
-    """As in its report. `cost_usd` is None where it is unknown, as it is from an older server."""
+    """As in its report. `cost_usd` is None where it is unknown."""
 
 
 class Filters(TypedDict, total=False):
@@ -135,8 +136,11 @@ class Client(Protocol):
     def interrupt(self, name: str) -> None:
         """Stop a run as Ctrl-C does. Locally, this returns when its agents have stopped."""
 
-    def history(self, project: str, branch: str) -> ReviewHistory:
-        """What this user's next review of a branch must heed."""
+    def left_open(self, project: str, branch: str) -> list[Finding]:
+        """The findings that stood in this user's last review of a branch."""
+
+    def entries(self, name: str) -> list[Entry]:
+        """The ledger's entries that count for the pull request of this run."""
 
     def dismissals(self, project: str) -> list[Dismissal]: ...
 

@@ -2,22 +2,23 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Unpack, get_args
 
+from moot.clients import ledger
 from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, indexed, last_run
 from moot.clients.reporting import build_report, usage_of
-from moot.clients.reviews import history, note_review
 from moot.clients.unpriced import uncovered, unpriced_steps
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import Conflict, InputError, NotFound
+from moot_orchestrator.findings.ledger import Entry, scope_of
 from moot_orchestrator.findings.revisions import revision_of
 from moot_orchestrator.findings.verdict import judged
 from moot_orchestrator.records import AnsweredPause, Budget, Event, Offer, Run, RunState, Verdict
-from moot_orchestrator.results import Dismissal, Finding, Report, Result, ReviewHistory
+from moot_orchestrator.results import Dismissal, Finding, Gate, Report, Result
 
 STATUSES = {word.lower(): word for word in (*get_args(Verdict), *get_args(RunState))}
 
@@ -46,7 +47,6 @@ class DirectClient:
         self._runner.admit(run)
         run = run.but(created=self._store.now(), budget=self._by_the_stores_clock(run.budget))
         self._store.create(run, submission.input)
-        note_review(self._store, run)
         self._runner.launch(run)
         return run
 
@@ -170,33 +170,20 @@ class DirectClient:
         else:
             self._runner.interrupt(self.stored(name).id)
 
-    def history(self, project: str, branch: str) -> ReviewHistory:
-        return history(self._store, lambda run: self._judged(run, ()), project, branch, self.user)
+    def left_open(self, project: str, branch: str) -> list[Finding]:
+        return ledger.left_open(self._store, project, scope_of(self.user, branch))
+
+    def entries(self, name: str) -> list[Entry]:
+        run = self.stored(name)
+        return ledger.for_note(self._store, run, (self._judged(run).gate or Gate()).fail_on)
 
     def dismissals(self, project: str) -> list[Dismissal]:
-        stored = self._store.items(f"dismissals:{project}")
-        return [Dismissal.model_validate_json(stored[key]) for key in sorted(stored)]
+        return ledger.dismissals(self._store, project)
 
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:
         run = self.run(name)
         finding = self.report(run.id).only(finding_id)
-        if run.snapshot is None or run.flow != "changeset":
-            raise Conflict("Only a finding of a changeset review can be dismissed.")
-        if run.evaluation:
-            raise Conflict("This run is part of an evaluation, where nothing can be dismissed.")
-        table = f"dismissals:{run.snapshot.project}"
-        if reason is None:
-            if finding.status != "dismissed":
-                raise Conflict(f"Finding {finding.id} is not dismissed.")
-            for known_as in (finding.id, *finding.aliases):
-                self._store.remove(table, known_as)
-        elif reason.strip():
-            record = Dismissal(
-                finding=finding, reason=reason.strip(), user=self.user, time=self._store.now()
-            )
-            self._store.put(table, finding.id, record.model_dump_json())
-        else:
-            raise InputError("Say why the finding is dismissed, with --reason.")
+        ledger.dismiss(self._store, run, finding, self.user, reason)
         return finding
 
     def mark_applied(self, name: str, digest: str) -> None:
@@ -212,10 +199,9 @@ class DirectClient:
     def _by_the_stores_clock(self, budget: Budget) -> Budget:
         return budget.for_clock(self._store.now() - time.time())
 
-    def _judged(self, run: Run, dismissals: Sequence[Dismissal] | None = None) -> Result:
-        if dismissals is None:
-            real = None if run.evaluation else run.snapshot
-            dismissals = self.dismissals(real.project) if real else []
+    def _judged(self, run: Run) -> Result:
+        real = None if run.evaluation else run.snapshot
+        dismissals = self.dismissals(real.project) if real else []
         result = Result.model_validate_json(self._store.result(run.id) or "{}")
         return judged(run, result, dismissals, self._store.get("applied", run.id))
 

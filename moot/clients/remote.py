@@ -14,13 +14,15 @@ import tenacity
 from pydantic import TypeAdapter, ValidationError
 
 from moot.clients import wire
-from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, indexed, last_run
+from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, last_run
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import ConfigError, MootError, NotFound, StoreError
+from moot_orchestrator.findings.ledger import Entry
 from moot_orchestrator.records import Budget, Event, Offer, Record, Run, Snapshot
-from moot_orchestrator.results import Dismissal, Finding, Report, ReviewHistory
+from moot_orchestrator.results import Dismissal, Finding, Report
+from moot_orchestrator.store.migrations import FORMAT
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 120
@@ -49,7 +51,7 @@ class RemoteClient:
         self._vault = vault
         self._http = httpx2.Client(
             base_url=self._where + wire.PREFIX,
-            headers={"Authorization": f"Bearer {token}"},
+            headers={"Authorization": f"Bearer {token}", wire.FORMAT_HEADER: str(FORMAT)},
             timeout=TIMEOUT,
         )
         self._met = False
@@ -77,11 +79,10 @@ class RemoteClient:
         self, limit: int = 20, before: float | None = None, **filters: Unpack[Filters]
     ) -> list[ListedRun]:
         found: list[ListedRun] = []
-        wanted = indexed(filters)
         while len(found) < limit:
             count = min(limit - len(found), wire.MAX_PAGE)
             page = self._get(wire.Page, "/runs", limit=count, before=before, **filters)
-            found += filter(wanted.matches, page.runs)  # An older server ignores newer filters.
+            found += page.runs
             if (before := page.next) is None:
                 break
         return found
@@ -120,8 +121,11 @@ class RemoteClient:
     def interrupt(self, name: str) -> None:
         self.cancel(name)
 
-    def history(self, project: str, branch: str) -> ReviewHistory:
-        return self._get(ReviewHistory, f"{_project(project)}/findings", branch=branch)
+    def left_open(self, project: str, branch: str) -> list[Finding]:
+        return self._get(wire.LeftOpen, f"{_project(project)}/findings", branch=branch).findings
+
+    def entries(self, name: str) -> list[Entry]:
+        return self._get(list[Entry], f"{self._path(name)}/entries")
 
     def dismissals(self, project: str) -> list[Dismissal]:
         return self._get(list[Dismissal], f"{_project(project)}/dismissals")
@@ -218,6 +222,7 @@ class RemoteClient:
                 self._met |= response.is_success or response.status_code == 429
                 if not response.is_success:
                     raise self._refusal(response)
+                wire.check_fit(str(FORMAT), response.headers.get(wire.FORMAT_HEADER, ""))
                 yield response
         except httpx2.RequestError as error:
             raise ServerUnavailable(

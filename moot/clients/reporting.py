@@ -40,14 +40,15 @@ def usage_of(run: Run, steps: Sequence[Step]) -> Usage:
     return sum((row.usage for row in _rows(run, steps)), Usage())
 
 
-def with_more_dismissals(report: Report, dismissals: Sequence[Dismissal]) -> Report:
-    """The report, judged again with dismissals that the store does not have."""
+def judged_again(report: Report, dismissals: Sequence[Dismissal], gaps: Sequence[str]) -> Report:
+    """The report, with dismissals and gaps that the store does not have."""
     report = report.but(
         findings=tuple(with_dismissals(report.findings, dismissals)),
         earlier=tuple(with_dismissals(report.earlier, dismissals)),
     )
-    if report.state == "finished" and report.gate and report.verdict in ("REVISE", "SPLIT"):
-        report = report.but(verdict=verdict(report.findings, report.gate))
+    if report.state == "finished" and (gate := report.gate):
+        gate = gate.but(gaps=tuple(dict.fromkeys([*gate.gaps, *gaps])))
+        report = report.but(gate=gate, verdict=verdict(report.findings, gate))
         report = report.but(caveats=_caveats(report))
     return report
 

@@ -12,8 +12,10 @@ from moot_orchestrator.errors import (
     StoreError,
 )
 from moot_orchestrator.records import Record, Run
+from moot_orchestrator.results import Finding
 
 PREFIX = "/api/v1"
+FORMAT_HEADER = "Moot-Format"
 MAX_PAGE = 200
 HEARTBEAT_SECONDS = 10
 NOT_JSON = "The body must be a JSON object, sent with `Content-Type: application/json`."
@@ -46,6 +48,20 @@ STATUS: dict[type[MootError], int] = {
     TooMany: 429,
     StoreError: 503,
 }
+
+
+def check_fit(client: str, server: str) -> None:
+    """Each side names its format. Before format 3, neither did."""
+    if client != server:
+        older = "client" if (len(client), client) < (len(server), server) else "server"
+        raise ConfigError(
+            f"The {older} runs an older Moot than the other side, and they do not fit: "
+            f"upgrade the {older}."
+        )
+
+
+class LeftOpen(Record):
+    findings: list[Finding]
 
 
 class Problem(Record):

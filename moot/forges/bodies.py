@@ -5,18 +5,19 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from moot.forges.notes import Note, as_many_as_fit, clip, in_full, to_note
+from moot.forges.notes import Note, clip, of_comment
 from moot.reports.blocks import Block, Bullets, Code, Heading, Line, Paragraph, Span
 from moot.reports.formats import alerts, markdown
 from moot.reports.views import findings as views
 from moot.reports.views.frame import ending, seats_and_notes
 from moot.reports.views.words import badge, count, qualifier
 from moot_orchestrator.changes.render import listed
-from moot_orchestrator.findings.history import is_open
+from moot_orchestrator.findings.ledger import Noted
 from moot_orchestrator.results import Finding, Report
 
 BODY_LIMIT = 65_536
 """GitHub's, which is the lowest. It counts characters; Moot counts bytes, which are never fewer."""
+NO_ENTRIES = Noted()
 _RESERVED_BYTES = 1000
 """For the folds' tags, and the notice of what was left out."""
 # A fenced block, or a code span that Markdown's writer would give as plain text.
@@ -47,7 +48,7 @@ def comment(finding: Finding, suggestion: str = "", covers: str | None = None) -
         parts.append(Part(f"With this change, the proof passes:\n\n{suggestion}\n"))
     fold = "Proof" if finding.proved else "Evidence"
     parts += [_part(block, fold=fold) for block in _evidence(shown)]
-    return _fit(Note(findings=(in_full(finding),), covers=covers), parts)
+    return _fit(Note(findings=(of_comment(finding),), covers=covers), parts)
 
 
 def summary(
@@ -55,17 +56,9 @@ def summary(
     head: str,
     inline: Collection[str],
     remarks: Sequence[str] = (),
-    noted: Sequence[Finding] = (),
+    ledger: Noted = NO_ENTRIES,
 ) -> str:
-    """`inline` has the ids of findings with a comment, and `noted` the last note's findings."""
-    wanted = to_note(report, inline, noted)
-    fitting = as_many_as_fit(wanted)
-    if lost := sum(map(is_open, wanted[len(fitting) :])):
-        remarks = [
-            *remarks,
-            f"This review's hidden note has no room for {count(lost, 'open finding')}. A later "
-            "review on another machine knows of them only if a seat makes them again.",
-        ]
+    """`inline` has the ids of the findings with a comment. `ledger` must fit its note."""
     shortfalls = alerts.shortfalls(report)
     verdict = report.verdict or "nothing to review"
     also = ", and INCOMPLETE" if shortfalls and verdict != "INCOMPLETE" else qualifier(report)
@@ -92,7 +85,7 @@ def summary(
     parts += [_part(block, fold="Closed findings") for block in views.findings(closed)]
     facts = [*seats_and_notes(report), *list(ending(report.but(caveats=(), detail="")))[1:]]
     parts += [_part(block, fold="Seats, notes and cost") for block in facts]
-    return _fit(Note(head=head, findings=fitting), parts)
+    return _fit(Note(head=head, ledger=ledger), parts)
 
 
 def _scope(report: Report, head: str) -> Line:

@@ -1,35 +1,59 @@
 """The hidden note that starts each text that Moot posts.
 
-A machine that has seen no earlier run knows the findings again by it, even when a model words them
-anew. Pull requests outlive upgrades, so every note that Moot ever wrote must stay readable.
+The summary's note holds the pull request's part of the ledger, for a machine that has seen no
+earlier run. Pull requests outlive upgrades, so every note that Moot ever wrote must stay readable.
 """
 
 import base64
+import bisect
+import lzma
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from moot.forges.base import ForgeError
-from moot_orchestrator.findings.history import CLAIM_CHARS, flagged_code, is_open
-from moot_orchestrator.findings.verdict import rank
-from moot_orchestrator.records import Record
-from moot_orchestrator.results import Claim, Excerpt, Finding, Proof, Report
+from pydantic import Field
 
+from moot.forges.base import ForgeError
+from moot_orchestrator.findings.ledger import (
+    CLAIM_CHARS,
+    Applied,
+    Claimed,
+    Entry,
+    Noted,
+    Offered,
+    Reran,
+    Ruled,
+    Tried,
+    by_finding,
+    said,
+)
+from moot_orchestrator.findings.state import last_states
+from moot_orchestrator.findings.verdict import blocks
+from moot_orchestrator.records import Record, Severity
+from moot_orchestrator.results import Claim, Finding, Proof
+
+VERSION = 2
 SCRIPT_CHARS = 4000
-NOTE_LIMIT = 20_000
-_NOTE = re.compile(r"<!-- moot ([A-Za-z0-9+/=]+) -->")
+REASON_CHARS = 200
+COMMENT_CLAIMS = 4
+LEDGER_BYTES = 40_000
+"""Of a text's 65,536. The rest is for people."""
+_NOTE = re.compile(r"<!-- moot ([A-Za-z0-9+/=]+) -->(?:<!-- ledger ([A-Za-z0-9+/=]*) -->)?")
 
 
 class Note(Record):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     head: str = ""
     findings: tuple[Finding, ...] = ()
+    """That of a comment. In version 1, the summary's note had all the others here."""
     covers: str | None = None
     """A hash of the lines that a comment with a suggestion was put on."""
+    ledger: Noted = Field(default_factory=Noted, exclude=True)
 
     def line(self) -> str:
         packed = base64.b64encode(self.model_dump_json(exclude_none=True).encode())
-        return f"<!-- moot {packed.decode()} -->"
+        ledger = f"<!-- ledger {_packed(self.ledger)} -->" if self.ledger != Noted() else ""
+        return f"<!-- moot {packed.decode()} -->{ledger}"
 
 
 class _NoteVersion(Record):
@@ -41,70 +65,87 @@ def read_note(body: str) -> Note | None:
     found = _NOTE.match(body)
     try:
         packed = base64.b64decode(found[1] if found else "")
-        if _NoteVersion.model_validate_json(packed).version > 1:
+        if _NoteVersion.model_validate_json(packed).version > VERSION:
             raise ForgeError("A newer Moot has posted on this pull request. Upgrade this one.")
-        return Note.model_validate_json(packed)
+        note = Note.model_validate_json(packed)
     except ValueError:
         return None
+    if not (found and found[2]):
+        return note
+    try:
+        text = lzma.LZMADecompressor().decompress(base64.b64decode(found[2]), 64 << 20)
+        return note.but(ledger=Noted.model_validate_json(text))
+    except (ValueError, lzma.LZMAError):
+        return note.but(ledger=Noted(missing="unreadable"))
 
 
-def in_full(finding: Finding) -> Finding:
-    """With its words, so that a machine that knows only this note can write the comment again."""
-    words = finding.model_dump(include={"claim", "reason"})
-    noted = _abridged(finding).but(**words, claims=finding.claims, rulings=finding.rulings)
-    noted = noted.but(proved=finding.proved, proof=finding.proof, patch=finding.patch)
-    return noted if len(noted.model_dump_json().encode()) <= NOTE_LIMIT else _abridged(finding)
+def of_comment(finding: Finding) -> Finding:
+    """Enough to know a comment's finding again, even if the summary was never posted."""
+    facts = finding.model_dump(include={"status", "anchored"})
+    facts["history"] = "resolved" if finding.history == "resolved" else None
+    short = _shortened(said(finding).but(claims=finding.claims[:COMMENT_CLAIMS]))
+    return short.but(**facts, excerpt=finding.excerpt, position=finding.position)
 
 
-def to_note(report: Report, inline: Collection[str], noted: Sequence[Finding]) -> list[Finding]:
-    """The findings without a comment, most important first, with old ones this report omits."""
-    preferred, others = [*report.findings, *report.earlier], [*noted]
-    if report.state != "finished":
-        preferred, others = others, preferred
-    names = {name for finding in preferred for name in (finding.id, *finding.aliases)}
-    findings = [
-        finding
-        for finding in (*preferred, *(old for old in others if old.id not in names))
-        if finding.id not in inline and finding.status != "refuted"
-    ]
-    return sorted(rank(findings), key=lambda finding: not is_open(finding))
+def fitted(ledger: Noted, fail_on: Severity) -> Noted:
+    """Texts are shortened first, then what never blocked is left out, and only then blockers."""
+    if _fits(ledger):
+        return ledger
+    found = by_finding(ledger.entries).values()
+    blocked = [own for own in found if _has_blocked(own, fail_on)]
+    others = [own for own in found if not _has_blocked(own, fail_on)]
+    short = [list(_abridged(own)) for own in (*blocked, *others)]
+
+    def first(count: int) -> Noted:
+        entries = tuple(entry for own in short[:count] for entry in own)
+        lost = blocked[-1][0].id if count < len(blocked) else ""
+        return Noted(entries=entries, missing=ledger.missing or lost)
+
+    too_many = bisect.bisect(range(len(short) + 1), False, key=lambda n: not _fits(first(n)))
+    return first(max(too_many - 1, 0))
 
 
 def clip(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[:width]} [...]"
 
 
-def _abridged(finding: Finding) -> Finding:
-    """The parts of a finding needed to recognise it, and to tell whether its code has changed."""
-    facts = finding.model_dump(include={"file", "line", "severity"})
-    facts |= {"file": clip(finding.file, 1000), "claim": clip(finding.claim, CLAIM_CHARS)}
-    code = Excerpt(start=finding.line, lines=(flagged_code(finding),)) if finding.excerpt else None
-    # Without its script a finding cannot stay proved, as nothing could then show it mended.
-    short = finding.proved and finding.proof and len(finding.proof.script) <= SCRIPT_CHARS
-    proof = (
-        Proof(script=finding.proof.script, tree=finding.proof.tree)
-        if short and finding.proof
-        else None
-    )
-    return Finding(
-        **facts,
-        **finding.model_dump(include={"id", "status", "anchored", "aliases"}),
-        position=finding.position,
-        baseline=finding.baseline,
-        proved=proof is not None,
-        proof=proof,
-        rulings=tuple(r.but(reason="", evidence="") for r in finding.rulings[-1:]),
-        claims=tuple(Claim(seat=seat, **facts) for seat in finding.seats),
-        excerpt=code,
-        history="resolved" if finding.history == "resolved" else None,
-    )
+def _packed(ledger: Noted) -> str:
+    text = ledger.model_dump_json().encode()
+    return base64.b64encode(lzma.compress(text, preset=2)).decode()
 
 
-def as_many_as_fit(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    noted, bytes_left = [], NOTE_LIMIT
-    for finding in map(_abridged, findings):
-        bytes_left -= len(finding.model_dump_json(exclude_none=True).encode())
-        if bytes_left < 0:
-            break
-        noted.append(finding)
-    return tuple(noted)
+def _fits(ledger: Noted) -> bool:
+    return len(_packed(ledger)) <= LEDGER_BYTES
+
+
+def _has_blocked(entries: Sequence[Entry], fail_on: Severity) -> bool:
+    states = last_states(entries, fail_on).values()
+    return any(found.confirmed or blocks(found.finding, fail_on) for found in states)
+
+
+def _abridged(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """What the rules need. To lack the rest may cost a call, and lifts nothing."""
+    applied = [entry for entry in entries if isinstance(entry, Applied)]
+    for entry in entries:
+        if isinstance(entry, Claimed):
+            yield entry.but(said=_shortened(entry.said), complete=False)
+        elif isinstance(entry, Ruled):
+            reason = clip(entry.ruling.reason, REASON_CHARS)
+            ruling = entry.ruling.but(reason=reason, evidence="", opened=())
+            yield entry.but(ruling=ruling, rebuttals=(), complete=False)
+        elif isinstance(entry, Tried):
+            run, script = entry.proof.change, entry.proof.script
+            if run and not entry.proof.problem and len(script) <= SCRIPT_CHARS:
+                ending = run.but(output=run.output.strip().rpartition("\n")[2])
+                proof = Proof(script=script, change=ending, tree=entry.proof.tree)
+                yield entry.but(proof=proof, patch=None, complete=False)
+        elif not (isinstance(entry, Offered | Reran) or entry in applied[:-1]):
+            yield entry
+
+
+def _shortened(finding: Finding) -> Finding:
+    def words(of: Finding | Claim) -> dict[str, str]:
+        return {"file": clip(of.file, 1000), "claim": clip(of.claim, CLAIM_CHARS)}
+
+    claims = (claim.but(**words(claim), failure="", fix="", quote="") for claim in finding.claims)
+    return finding.but(**words(finding), claims=tuple(claims))

@@ -1,16 +1,18 @@
 """Leaving a report on a pull request, or bringing the one that is there up to date."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from moot.forges import bodies, commands
 from moot.forges.base import Comment, Denied, Forge, ForgeError, Inline, Request, Unprocessable
-from moot.forges.notes import Note, read_note
+from moot.forges.notes import Note, fitted, read_note
 from moot.forges.patches import Suggestion, suggestion
 from moot.reports.formats import alerts
 from moot.reports.views.words import count
-from moot_orchestrator.findings.history import is_open, undismissed
+from moot_orchestrator.findings import old_formats
+from moot_orchestrator.findings.ledger import Claimed, Dismissed, Entry, Noted, by_finding, entry_id
+from moot_orchestrator.findings.state import dismissing, last_states
 from moot_orchestrator.findings.verdict import reaches
-from moot_orchestrator.results import Dismissal, Finding, Report, ReviewHistory
+from moot_orchestrator.results import Finding, Gate, Report
 
 MAX_INLINE = 30
 """More would bury the diff, and GitHub has answered larger reviews with errors."""
@@ -25,23 +27,46 @@ class PostedReview:
 
     def __init__(self, forge: Forge, request: Request) -> None:
         self._forge, self._request = forge, request
+        self._ledger = Noted()
         self._read()
 
-    def history(self) -> ReviewHistory:
-        """Its `findings` are None if Moot has not posted here."""
-        if self._summary is None and not self._comments:
-            return ReviewHistory()
-        noted = self._findings()
-        return ReviewHistory(
-            findings=tuple(filter(is_open, noted)),
-            past=tuple(finding for finding in noted if finding.history == "resolved"),
-        )
+    def noted(self, content_of: Callable[[str], Mapping[str, str]] = lambda head: {}) -> Noted:
+        """The request's part of the ledger. `content_of` gives the trees of a commit."""
+        entries = [*self._note.ledger.entries]
+        known = {name for entry in entries for name in (entry.finding, *_aliases(entry))}
+        # A note of version 1 has findings in place of entries, and so has a lone comment.
+        posted = (*self._note.findings, *(note.findings[0] for _, note in self._comments))
+        if others := [finding for finding in posted if finding.id not in known]:
+            content = content_of(self._note.head) if self._note.version == 1 else {}
+            entries += [
+                e for finding in others for e in old_formats.of_finding(finding, {}, content)
+            ]
+        return self._note.ledger.but(entries=tuple(entries))
 
-    def dismissals(self) -> list[Dismissal]:
-        return commands.dismissals(self._forge, self._everything, self._findings())
+    def with_dismissals(self, noted: Noted) -> Noted:
+        """With the dismissals of the comments that are there now, and no others."""
+        given = {entry.id: entry for entry in noted.entries if isinstance(entry, Dismissed)}
+        entries = [entry for entry in noted.entries if entry.id not in given]
+        found = by_finding(entries)
+        for each in commands.dismissals(self._forge, self._everything, _last_seen(entries)):
+            # It is about the finding as it was posted then, so its first entry is kept.
+            name = entry_id(each.finding.id, each.user, each.time, each.reason)
+            first = dismissing(found[each.finding.id], name, each).but(by_comment=True)
+            entries.append(given.get(name, first))
+        return noted.but(entries=tuple(entries))
 
-    def post(self, report: Report) -> str:
+    def ledger_after(self, report: Report, entries: Sequence[Entry]) -> Noted:
+        """What the note will hold, once a run has added these entries."""
+        before = self.noted()
+        ours = {entry.id for entry in entries}
+        found = by_finding([*before.entries, *entries])
+        merged = tuple(entry for own in found.values() for entry in own)
+        ledger = Noted(entries=merged, missing="" if before.missing in ours else before.missing)
+        return fitted(ledger, (report.gate or Gate()).fail_on)
+
+    def post(self, report: Report, ledger: Noted) -> str:
         """Returns the summary's URL. After a failure half way, posting again completes it."""
+        self._ledger = ledger
         head, remarks = self._request.head, []
         if (latest := self._forge.request(self._request.number).head) != head:
             if self._note.head == latest:
@@ -84,10 +109,6 @@ class PostedReview:
         self._note = summaries[0][1] if summaries else Note()
         self._comments = [(p, note) for p, note in own if p.kind == "inline" and note.findings]
 
-    def _findings(self) -> list[Finding]:
-        posted = (*self._note.findings, *(note.findings[0] for _, note in self._comments))
-        return list({finding.id: undismissed(finding) for finding in posted}.values())
-
     def _deserves_comment(self, finding: Finding, report: Report) -> bool:
         blocks = alerts.level(finding, report) == "error"
         severe = reaches(finding.severity, self._forge.host.inline_from)
@@ -111,14 +132,18 @@ class PostedReview:
 
     def _update_comments(self, report: Report) -> set[str]:
         """Returns the ids of the report's findings that have a comment."""
-        now = {i: f for f in (*report.earlier, *report.findings) for i in (*f.aliases, f.id)}
+        # A run that was stopped, or failed to post, may have lifted what this report does not list.
+        lifted = [finding for finding in _last_seen(self._ledger.entries) if finding.history]
+        known = (*lifted, *report.earlier, *report.findings)
+        now = {name: finding for finding in known for name in (*finding.aliases, finding.id)}
         commented = set()
         for post, note in self._comments:
             noted = note.findings[0]
             if finding := next((now[i] for i in (noted.id, *noted.aliases) if i in now), None):
                 commented.add(finding.id)
                 # An unfinished run's finding may be unverified, so it must not replace a ruling.
-                if finding.history != "not_reexamined" and report.state == "finished":
+                news = finding not in lifted or _needs_work(noted)
+                if news and finding.history != "not_reexamined" and report.state == "finished":
                     self._update(post, note, finding, report)
         return commented
 
@@ -139,7 +164,7 @@ class PostedReview:
     ) -> str:
         request, comments = self._request, list(fresh.values())
         inline = commented | fresh.keys()
-        summary = bodies.summary(report, request.head, inline, remarks, self._note.findings)
+        summary = bodies.summary(report, request.head, inline, remarks, self._ledger)
         if self._summary is None:
             return self._forge.publish(request, summary, comments).url
         if comments:
@@ -154,4 +179,19 @@ class PostedReview:
 
 
 def _needs_work(finding: Finding) -> bool:
-    return is_open(finding) and finding.stands
+    return finding.stands and finding.history != "resolved"
+
+
+def _aliases(entry: Entry) -> tuple[str, ...]:
+    return entry.said.aliases if isinstance(entry, Claimed) else ()
+
+
+def _last_seen(entries: Iterable[Entry]) -> list[Finding]:
+    """Each finding as the last review left it."""
+    states = ([*last_states(own).values()][-1] for own in by_finding(entries).values())
+    return [
+        found.finding
+        if found.finding.stands and not found.gone
+        else found.finding.but(history="resolved")
+        for found in states
+    ]

@@ -1,7 +1,5 @@
 """A run as a folder that a person can read: its input, every prompt and reply, and the report."""
 
-import fcntl
-import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -24,7 +22,7 @@ def export(client: Client, report: Report, folder: Path) -> None:
     try:
         # The folder is private because it holds the user's code.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _migrate(folder)
+        _stamp(folder)
         write("input.json", client.input(report.run))
         write("report.json", render(report, "json"))
         write("report.md", render(report, "markdown"))
@@ -52,25 +50,12 @@ def export(client: Client, report: Report, folder: Path) -> None:
         raise InputError(f"Cannot write the run's folder {folder}: {error.strerror}.") from error
 
 
-def _migrate(folder: Path) -> None:
-    """Migrate the folder to the current format and record that, in one process at a time."""
+def _stamp(folder: Path) -> None:
+    """Refuse a newer format. The files have the same names and places in all formats so far."""
     stamp = folder / "FORMAT"
-    lock = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        found = stamp.read_bytes().strip() if stamp.exists() else b""
-        for migration in pending(int(found) if found.isdigit() else FORMAT, str(folder)):
-            migration.folder(folder)
-            _stamp(stamp, migration.to)
-        if not found.isdigit():
-            _stamp(stamp, FORMAT)
-    finally:
-        os.close(lock)
-
-
-def _stamp(path: Path, format: int) -> None:
-    path.with_suffix(".new").write_text(f"{format}\n")
-    path.with_suffix(".new").replace(path)
+    found = stamp.read_bytes().strip() if stamp.exists() else b""
+    if not found.isdigit() or pending(int(found), str(folder)):
+        stamp.write_text(f"{FORMAT}\n")
 
 
 def _safe(name: str) -> str:

@@ -15,12 +15,14 @@ from moot.server.shares import Exchange, Shares
 from moot.server.state import Caller, ServerState
 from moot.server.tokens import fingerprint
 from moot_orchestrator.errors import MootError, StoreError
+from moot_orchestrator.store.migrations import FORMAT
 
 PUBLIC_PATHS = ("/healthz", "/signin")
 COOKIE = "moot_token"
 COOKIE_SECONDS = 30 * 86400
 HEADERS = {
     "Content-Security-Policy": layout.POLICY,
+    wire.FORMAT_HEADER: str(FORMAT),
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -60,6 +62,9 @@ class AccessControl:
                     opened = self._addresses.opened(request.client.host if request.client else "")
                 else:
                     request.state.caller = caller = await self._authenticate(request)
+                    wire.check_fit(
+                        request.headers.get(wire.FORMAT_HEADER, str(FORMAT)), str(FORMAT)
+                    )
                     opened = self._members.opened(caller.member.name)
                 share = stack.enter_context(opened)
             except MootError as error:

@@ -20,8 +20,10 @@ from moot_orchestrator.changes.git import CHUNK
 from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import InputError
+from moot_orchestrator.findings.ledger import Entry
 from moot_orchestrator.records import Budget, Environment, Offer, Run, Snapshot
-from moot_orchestrator.results import Dismissal, Finding, Report, ReviewHistory
+from moot_orchestrator.results import Dismissal, Finding, Report
+from moot_orchestrator.store.migrations import FORMAT
 
 MAX_BODY = 1 << 20
 MAX_SUBMISSION = 64 << 20
@@ -29,6 +31,7 @@ MAX_LABEL = 1000
 MAX_NOTES = 20_000
 MAX_RECORD = 200_000
 """Characters of a submission beside its input. They are in every list and event of the run."""
+OLD_REVIEW = '"dismissed":['
 REMEMBERED_TREES = 100
 PROJECT = "^[0-9a-zA-Z]{1,64}$"
 STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
@@ -110,8 +113,11 @@ def runs(
 
 
 @router.post("/runs", status_code=201, max_body_size=MAX_SUBMISSION)
-def submit(caller: SignedIn, submission: NewRun) -> Run:
+def submit(caller: SignedIn, request: Request, submission: NewRun) -> Run:
     """Start a run. Upload its snapshot first."""
+    # A script may name no format. Nor does an old client, which sends its own idea of the findings.
+    if wire.FORMAT_HEADER not in request.headers and OLD_REVIEW in submission.input:
+        wire.check_fit("", str(FORMAT))
     _check_submission(caller.server, submission)
     return caller.client.submit(submission)
 
@@ -131,6 +137,12 @@ def report(caller: SignedIn, name: Name) -> Report:
 def input(caller: SignedIn, name: Name) -> Response:
     """The flow's argument."""
     return Response(caller.client.input(caller.client.run(name).id), media_type="application/json")
+
+
+@router.get("/runs/{name}/entries")
+def entries(caller: SignedIn, name: Name) -> list[Entry]:
+    """The ledger's entries for the run's pull request, as its hidden note keeps them."""
+    return caller.client.entries(name)
 
 
 @router.get("/runs/{name}/exchanges", response_class=Response, responses=STREAM)
@@ -184,9 +196,9 @@ def dismissals(caller: SignedIn, project: Project) -> list[Dismissal]:
 
 
 @router.get("/projects/{project}/findings")
-def open_findings(caller: SignedIn, project: Project, branch: str) -> ReviewHistory:
-    """What your reviews of the branch left open, and the project's other recent blockers."""
-    return caller.client.history(project, branch)
+def open_findings(caller: SignedIn, project: Project, branch: str) -> wire.LeftOpen:
+    """What your reviews of the branch left open."""
+    return wire.LeftOpen(findings=caller.client.left_open(project, branch))
 
 
 @router.get("/projects/{project}/snapshots")

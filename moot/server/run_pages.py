@@ -18,6 +18,7 @@ from moot.server.state import Caller, ServerState, SignedIn
 from moot_orchestrator.changes.records import Change
 from moot_orchestrator.engine import inputs
 from moot_orchestrator.errors import InputError, NotFound
+from moot_orchestrator.findings.ledger import DISMISSALS
 from moot_orchestrator.records import Record, Run, digest
 from moot_orchestrator.results import Finding, Report
 
@@ -134,7 +135,8 @@ def _version(caller: Caller, run: Run, *more: str) -> str:
     if run.state == "running":
         return ""
     store = caller.server.runner.store
-    dismissals = store.items(f"dismissals:{run.snapshot.project}") if run.snapshot else {}
+    given = store.entries(run.snapshot.project, [DISMISSALS]) if run.snapshot else []
+    dismissals = [entry.id for entry in given]
     applied = store.get("applied", run.id)
     return f'"{digest(run.id, run.revision, dismissals, applied, more)[:32]}"'
 

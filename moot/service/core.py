@@ -123,7 +123,7 @@ class Service(Surroundings):
             )
         if applies and flow == "plan" and isinstance(target, Text) and target.file is None:
             raise ConfigError("`apply` needs a file to write to: give the plan as its Path.")
-        if isinstance(target, PullRequest) and flow != "changeset":
+        if isinstance(target, PullRequest) and flow not in ("changeset", "dispute"):
             raise ConfigError("--pr makes no sense with --fix. Leave it out.")
         if isinstance(target, PullRequest) and target.post and common.detach:
             raise ConfigError("--post waits for the result, which --detach does not. Give one.")
@@ -141,7 +141,7 @@ class Service(Surroundings):
         return Start(
             **vars(content),
             seating=self.seating(common, config),
-            last_review=lambda: None if common.no_cache else last_review(self, content),
+            last_review=lambda: last_review(self, content, usable=not common.no_cache),
         )
 
 

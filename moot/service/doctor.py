@@ -22,7 +22,7 @@ from moot_orchestrator.config.providers import split_model
 from moot_orchestrator.config.schema import Config, SandboxConfig
 from moot_orchestrator.config.seating import Choice, Seating
 from moot_orchestrator.errors import MootError
-from moot_orchestrator.flows.changeset.flow import ChangesetRequest
+from moot_orchestrator.flows.changeset.request import ChangesetRequest
 from moot_orchestrator.records import Offer, Seat
 from moot_sandbox.backends import select
 from moot_sandbox.checks import run_checks

@@ -10,6 +10,7 @@ from moot.service.targets import AnyTarget, Changes, Delivered, Issue, PullReque
 from moot_orchestrator.changes.blame import blame
 from moot_orchestrator.changes.commit_files import target_files
 from moot_orchestrator.changes.git import EMPTY_TREE
+from moot_orchestrator.changes.lineage import traced
 from moot_orchestrator.changes.records import Change
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.repository import Repository
@@ -68,13 +69,14 @@ def _frozen(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:
 
             pull = fetch(where, target, dry_run)
             content = _reviewed(where, pull.change, target.folder, pull.target_tip)
-            content = replace(content, history=pull.joined(content.history), intent=pull.intent)
-            content = replace(content, dismissals=(*content.dismissals, *pull.dismissals))
+            content = replace(content, noted=pull.noted, intent=pull.intent)
             origin = Origin(pull.request.repository, pull.change.branch, pull.request.number)
             return Frozen(content, pull.configured_by, origin, title=pull.title, after=pull.after)
     base = target.base or where.settings.diff_base
     change = freeze(where.vault, target.folder, base=base, head=target.head, staged=target.staged)
     change = change.but(branch=target.branch or change.branch)
+    if not where.evaluation:  # It has no ledger, and must see no later commit.
+        change = traced(where.vault, target.folder, change, target.head)
     content = replace(
         _reviewed(where, change, target.folder, base, target.head),
         document=Document(title="", text=target.text, body=target.text),
@@ -114,11 +116,9 @@ def _reviewed(
         # Other reviews, dismissals and any tip past the merge base may know of the defect.
         before = change.base or EMPTY_TREE
         return replace(content, target_files=target_files(where.vault, folder, before))
-    project = change.snapshot.project
     return replace(
         content,
-        history=where.client.history(project, change.branch),
-        dismissals=where.client.dismissals(project),
+        left_open=functools.partial(where.client.left_open, change.snapshot.project, change.branch),
         target_files=target_files(where.vault, folder, base, head),
     )
 

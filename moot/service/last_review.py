@@ -1,20 +1,39 @@
-"""Reading back the review that a second look builds on."""
+"""Reading back the branch's earlier reviews, one of which a second look may build on."""
 
+import functools
+from contextlib import suppress
+
+from moot.clients.base import Filters
 from moot.service.runs import Surroundings
 from moot_orchestrator.errors import NotFound
 from moot_orchestrator.flows.common.start import Content, LastReview
+from moot_orchestrator.results import Report
+
+SEARCHED_RUNS = 10
+"""After so many incomplete reviews in a row, the next is a full one."""
 
 
-def last_review(where: Surroundings, content: Content) -> LastReview | None:
-    """None if there is none, or it was pruned, or its snapshot is not on this machine."""
-    if not (content.history.complete and content.snapshot):
+def last_review(where: Surroundings, content: Content, usable: bool) -> LastReview | None:
+    """None before the first. It has no report if none can be built on, or `usable` is False."""
+    client, change = where.client, content.change
+    if where.evaluation or not (change and change.branch):
         return None
-    try:
-        report = where.client.report(content.history.complete)
-        request = where.client.input(report.run)
-    except NotFound:
-        return None
-    if not where.vault.holds(report.target.digest):
-        return None
-    tree = where.vault.tree(content.snapshot)
-    return LastReview(report, request, lambda: tree.changes_since(report.target.digest))
+    own = Filters(user=client.user, project=change.snapshot.project, branch=change.branch)
+    own |= {"flow": "changeset", "status": "finished"}
+    for limit in (1, SEARCHED_RUNS):
+        runs = client.runs(limit, **own)
+        if not (runs := [run for run in runs if run.branch == change.branch]):
+            return None
+        with suppress(NotFound):  # It was pruned meanwhile.
+            reports = (client.report(run.id) for run in runs if usable)
+            report = next(filter(_is_complete, reports), None)
+            if report and where.vault.holds(seen := report.target.digest):
+                edits = functools.partial(where.vault.tree(change.snapshot).changes_since, seen)
+                return LastReview(report, client.input(report.run), edits)
+    return LastReview()
+
+
+def _is_complete(report: Report) -> bool:
+    """The verdict cannot tell: REVISE hides a gap, and a quorum a seat that failed."""
+    delivered = all(seat.state in ("delivered", "skipped") for seat in report.seats)
+    return delivered and report.gate is not None and not report.gate.gaps

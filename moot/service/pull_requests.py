@@ -1,25 +1,27 @@
 """A pull request as a target, and posting its review."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from moot.clients.reporting import with_more_dismissals
+from moot.clients.reporting import judged_again
 from moot.forges import locating
 from moot.forges.base import Forge, Host, Request
 from moot.forges.hosts import connect
 from moot.forges.posting import PostedReview
 from moot.service.runs import After, NotDelivered, Surroundings
 from moot.service.targets import Delivered, PullRequest
+from moot_orchestrator.changes.lineage import traced
 from moot_orchestrator.changes.records import Change
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.snapshot import freeze
 from moot_orchestrator.changes.working import fetch_pull
 from moot_orchestrator.config.files import load_config, load_keys
 from moot_orchestrator.errors import ConfigError, InputError, MootError
+from moot_orchestrator.findings.ledger import NO_ROOM, Dismissed, Noted, by_finding
+from moot_orchestrator.findings.state import dismissal
 from moot_orchestrator.records import Snapshot
-from moot_orchestrator.results import Dismissal, Report, ReviewHistory
+from moot_orchestrator.results import Report
 
 
 @dataclass(frozen=True)
@@ -27,32 +29,21 @@ class Fetched:
     change: Change
     configured_by: Snapshot
     title: str
-    posted: ReviewHistory
+    noted: Noted
     intent: str
     target_tip: str
     request: Request
-    dismissals: Sequence[Dismissal] = ()
     after: tuple[After, ...] = ()
-
-    def joined(self, known: ReviewHistory) -> ReviewHistory:
-        """Add what the pull request shows, whichever machine made it, to what this one knows."""
-        if (posted := self.posted.findings) is None:
-            return known
-        names = {name for f in known.findings or () for name in (f.id, *f.aliases)}
-        # Where both have a finding, the posted one may be of a later review, and so of other code.
-        versions = (finding.but(history="resolved") for finding in posted)
-        return known.but(
-            findings=(*(known.findings or ()), *(f for f in posted if f.id not in names)),
-            past=(*known.past, *self.posted.past, *versions),
-        )
 
 
 def fetch(where: Surroundings, target: PullRequest | Delivered, dry_run: bool) -> Fetched:
     if isinstance(target, Delivered):
         # A server keeps dismissals in its store, as it obeys each command.
         target.forge.fetch(target.request, target.folder)
-        history = PostedReview(target.forge, target.request).history()
-        return _frozen(where, target.folder, target.request, history)
+        trees = functools.partial(_trees, where, target.folder, target.request)
+        noted = PostedReview(target.forge, target.request).noted(trees)
+        entries = tuple(entry for entry in noted.entries if not isinstance(entry, Dismissed))
+        return _frozen(where, target.folder, target.request, noted.but(entries=entries))
 
     keys, settings = load_keys(where.settings), Repository(target.folder).settings
     hosts = locating.known_hosts(load_config(where.settings).forges.values(), keys)
@@ -72,21 +63,14 @@ def fetch(where: Surroundings, target: PullRequest | Delivered, dry_run: bool) -
                 f"{request.head[:12]}. Run the job of its last commit."
             )
         posted = PostedReview(forge, request) if posts else None
-        dismissals = posted.dismissals() if posted else []
         where.tell(f"Pull request {request.url} at {request.head[:12]}")
         remotes = locating.remotes(settings, [host])
         own = (n for n in remotes if remotes[n].repository.lower() == request.repository.lower())
         _fetch_commits(forge, request, target.folder, next(own, request.clone_url))
-    fetched = _frozen(
-        where, target.folder, request, posted.history() if posted else ReviewHistory()
-    )
+        trees = functools.partial(_trees, where, target.folder, request)
+        noted = posted.with_dismissals(posted.noted(trees)) if posted else Noted()
     after = (functools.partial(_deliver, where, host, request),) if posts else ()
-    return replace(fetched, dismissals=dismissals, after=after)
-
-
-def post(forge: Forge, request: Request, report: Report) -> str:
-    """Bring the comments up to date, and return the summary's URL. It is safe to repeat."""
-    return PostedReview(forge, request).post(report)
+    return replace(_frozen(where, target.folder, request, noted), after=after)
 
 
 def _fetch_commits(forge: Forge, request: Request, folder: Path, source: str) -> None:
@@ -99,14 +83,23 @@ def _fetch_commits(forge: Forge, request: Request, folder: Path, source: str) ->
         forge.fetch(request, folder)
 
 
-def _frozen(where: Surroundings, folder: Path, request: Request, posted: ReviewHistory) -> Fetched:
+def _trees(where: Surroundings, folder: Path, request: Request, head: str) -> dict[str, str]:
+    """Those of an earlier head of the request, if this clone has it."""
+    if not (head and Repository(folder).resolve(f"{head}^{{commit}}")[0]):
+        return {}
+    snapshot = freeze(where.vault, folder, base=request.base, head=head).snapshot
+    return snapshot.model_dump(include={"tree", "base_tree"})
+
+
+def _frozen(where: Surroundings, folder: Path, request: Request, noted: Noted) -> Fetched:
     change = freeze(where.vault, folder, base=request.base, head=request.head)
+    change = traced(where.vault, folder, change, request.head, request.base)
     return Fetched(
         change.but(branch=f"pull/{request.number}", whole=True),
         # Its author picks the merge base, and could pick a commit with laxer settings.
         freeze(where.vault, folder, base=request.base, head=request.base).snapshot,
         f"Pull request {request.number}: {request.title}",
-        posted,
+        noted,
         request.intent,
         request.base,
         request,
@@ -118,8 +111,15 @@ def _deliver(where: Surroundings, host: Host, request: Request, report: Report) 
         with connect(host, request.repository, where.tell) as forge:
             # Read anew: during the review, another job may have posted or a maintainer spoken.
             posted = PostedReview(forge, request)
-            report = with_more_dismissals(report, posted.dismissals())
-            where.tell(f"The review is at {posted.post(report)}")
+            said = posted.with_dismissals(posted.noted()).entries
+            given = [entry for entry in said if isinstance(entry, Dismissed)]
+            entries = [*(where.client.entries(report.run) if report.run else ()), *given]
+            ledger = posted.ledger_after(report, entries)
+            standing = filter(None, map(dismissal, by_finding(entries).values()))
+            # A job with no store to come back to has only the note.
+            gaps = [NO_ROOM] if ledger.missing and not where.client.detached else []
+            report = judged_again(report, [entry.dismissal for entry in standing], gaps)
+            where.tell(f"The review is at {posted.post(report, ledger)}")
     except MootError as error:
         raise NotDelivered(
             f"The review was not posted, or only in part. {error}\nTo post it, run the same "

@@ -1,13 +1,18 @@
-"""Asking an agent about one finding, from a terminal or from a pull request."""
+"""Asking an agent about one finding, or having it verified again."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from moot.service.core import Service
 from moot.service.findings import run_with
 from moot.service.runs import RunHandle
-from moot.service.targets import Reviewed
+from moot.service.targets import Changes, PullRequest, Reviewed
+from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config.schema import UNTRUSTED
+from moot_orchestrator.errors import Conflict, InputError
+from moot_orchestrator.records import Run
 
 
 def ask_about(
@@ -15,9 +20,46 @@ def ask_about(
 ) -> RunHandle:
     """The agent may do no more with the code than the review's agents could."""
     review = service.client.run(run or run_with(service.client, name))
-    options = {
-        "finding": service.client.report(review.id).only(name),
-        "preset": None if review.environment else UNTRUSTED,
-        "no_net": review.no_net,
-    }
+    options = {"finding": service.client.report(review.id).only(name), **_trust(review)}
     return service.start("explain", Reviewed(review, question), {**limits, **options})
+
+
+def dispute_finding(
+    service: Service, run: str | None, name: str, fact: str, folder: Path, limits: Mapping[str, Any]
+) -> RunHandle:
+    """On what its branch or pull request holds now, and on the terms of its review."""
+    client, repository = service.client, Repository(folder)
+    review = client.run(run or run_with(client, name))
+    report = client.report(review.id)
+    finding = report.only(name)
+    if review.flow != "changeset" or review.evaluation or not review.snapshot:
+        raise Conflict("Only a finding of a changeset review can be disputed.")
+    if finding.status == "dismissed":
+        raise Conflict(
+            f"Finding {finding.id} is dismissed. First: moot dismiss {finding.id} --undo"
+        )
+    terms = json.loads(client.input(review.id))
+    target: Changes | PullRequest
+    if review.pull_request is not None:
+        if review.user != client.user:
+            raise Conflict(
+                f"Run {review.id} gates a pull request, and only that gate's own verifiers lift "
+                "its findings. Mend the finding and push, or have a maintainer dismiss it."
+            )
+        target = PullRequest(folder, str(review.pull_request))
+    elif review.snapshot.project != repository.project(*repository.resolve("HEAD^{commit}")):
+        raise InputError(f"Run this inside the repository that run {review.id} reviewed.")
+    else:
+        elsewhere = review.branch != repository.branch
+        if elsewhere and not report.target.head:
+            raise InputError(f"Run {review.id} reviewed {review.branch}. Switch to that first.")
+        base = None if terms["change"].get("whole") else report.target.base
+        head = report.target.head if elsewhere else None
+        target = Changes(folder, base, head, branch=review.branch)
+    options = {"finding": finding.id, "fact": fact, "fail_on": terms["fail_on"]}
+    options |= {"intent": terms.get("intent", ""), **_trust(review)}
+    return service.start("dispute", target, {**limits, **options})
+
+
+def _trust(review: Run) -> dict[str, Any]:
+    return {"preset": None if review.environment else UNTRUSTED, "no_net": review.no_net}

@@ -304,6 +304,10 @@ class Question(Record):
     """Share the result only while all that the agent read is unchanged."""
     reuse_stale: bool = False
     """Share the result even if its reads are unknown, and record that in the step's `saw`."""
+    reuse_told: tuple[str, ...] = ()
+    """Hashes of what the author says. The result is shared only while all that it saw is there."""
+    confirms: str = ""
+    """A ledger entry that lacks only its ruling. The worker appends a confirmation at once."""
     moved: Moved | None = None
     script: str = ""
     """A script for `sh`. Moot runs it in a fresh sandbox, and asks no agent."""

@@ -66,22 +66,26 @@ class Locator(Record):
     """Which of several such lines in that scope it is, while that code stays as it is."""
 
 
-class Baseline(Record):
-    """Hashes of a finding's code when it was last ruled on. A later review compares them."""
+class Place(Record):
+    """A line of some content, with what it takes to find that line again."""
 
-    base: str
-    """The commit that the review compared with."""
-    blocks: bool
-    own: str
-    """Its definition, and those of its file that this uses or is used by."""
-    cited: dict[str, str] = Field(default_factory=dict)
-    """The other files that were named in its claims and rulings."""
-    change: str = ""
-    """All changed lines, for a finding that is not placed in a changed file."""
-    copies: tuple[str, ...] = ()
-    """The other scopes of its file that had the same line. It never passes to one of those."""
-    mended: bool = False
-    """Whether it has since been found mended. It then counts again only if this code is back."""
+    file: str
+    line: int
+    anchored: bool = False
+    """Whether the snapshot has this file and line."""
+    excerpt: Excerpt | None = None
+    position: Locator | None = None
+
+    @property
+    def spot(self) -> dict[str, Any]:
+        """These fields alone, of a record that has more."""
+        return {name: getattr(self, name) for name in Place.model_fields}
+
+    @property
+    def code(self) -> str:
+        """The line's own text."""
+        lines = enumerate(self.excerpt.lines, self.excerpt.start) if self.excerpt else ()
+        return next((text.strip() for number, text in lines if number == self.line), "")
 
 
 class Ruling(Record):
@@ -129,20 +133,15 @@ class Proof(Record):
     """False if the fault was not the script's, as without a sandbox or a working set-up."""
 
 
-class Finding(Record):
+class Finding(Place):
     """Claims that describe one defect."""
 
     id: str
-    file: str
-    line: int
     severity: Severity
     claim: str
     status: Status = "unverified"
     reason: str = ""
     claims: tuple[Claim, ...]
-    anchored: bool = False
-    """Whether the snapshot has this file and line."""
-    excerpt: Excerpt | None = None
     diff: tuple[DiffLine, ...] = ()
     """The change at its place, with removed lines. It is only shown: `excerpt` identifies."""
     rulings: tuple[Ruling, ...] = ()
@@ -150,10 +149,10 @@ class Finding(Record):
     history: Literal["new", "still_open", "resolved", "not_reexamined"] | None = None
     """Against the last review of the same branch, if there was one."""
     aliases: tuple[str, ...] = ()
-    """The ids that the same defect had in earlier runs."""
+    """The ids that the same defect had in runs of formats 1 and 2."""
     dismissed_by: str = ""
-    position: Locator | None = None
-    baseline: Baseline | None = None
+    baseline: dict[str, Any] | None = None
+    """Only in reports of format 2: hashes of its code."""
     proved: bool = False
     proof: Proof | None = None
     patch: str | None = None
@@ -182,18 +181,6 @@ class Dismissal(Record):
     reason: str
     user: str
     time: float
-
-
-class ReviewHistory(Record):
-    """What earlier reviews hand on to the next one of a branch."""
-
-    findings: tuple[Finding, ...] | None = None
-    """What is open on the branch. None if you have not reviewed it before."""
-    past: tuple[Finding, ...] = ()
-    """Other blockers, which count again if their code is back. Those of this branch are marked
-    resolved."""
-    complete: str = ""
-    """Your last review of the branch in which every seat delivered. A second look builds on it."""
 
 
 class Target(Record):

@@ -56,7 +56,7 @@ def test_a_failed_set_up_is_said_once_and_the_review_goes_on(moot):
     assert ("exit 7" in note, "no compiler" in note, done.code) == (True, True, 0)
 
 
-def test_a_proof_that_a_failed_set_up_kept_from_running_is_asked_for_after_the_mend(local):
+def test_a_proof_that_a_failed_set_up_kept_from_running_is_run_after_the_mend(local):
     local.configure('[environment]\nsetup = "exit 7"')
     local.script(f"""
 def reply(step, prompt):
@@ -71,7 +71,7 @@ def reply(step, prompt):
     shown = local("show", "last").out
     assert ("could not be tried" in shown, "exited 125" in shown) == (True, False)
     local.config.write_text(local.config.read_text().replace("exit 7", "true"))
-    assert [review(), review()] == [(True, 1), (True, 0)]
+    assert [review(), review()] == [(True, 0), (True, 0)]
 
 
 def test_a_virtual_environment_that_git_does_not_ignore_is_not_reviewed(local):

@@ -154,7 +154,7 @@ def test_a_case_sees_nothing_later_and_leaves_no_trace(moot):
     assert again["run"] != scored["run"]
     folder = moot.state / "runs" / again["run"]
     request = json.loads((folder / "input.json").read_text())
-    assert (request["earlier"], request["past"], request["second_look"]) == (None, [], None)
+    assert (request["second_look"], request["change"]["lineage"]["history"]) == (None, [])
     seen = "".join(file.read_text() for file in folder.rglob("*") if file.is_file())
     assert "OLDEN" in seen
     assert not re.search("LATER|Mend the empty", seen)

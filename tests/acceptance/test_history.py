@@ -40,7 +40,7 @@ def test_a_dismissal_holds_through_shifts_and_rewording_and_hides_nothing_else(m
     [finding] = shifted.report["findings"]
     assert (shifted.code, finding["id"], finding["line"]) == (0, finding_id, 36)
     assert (finding["status"], finding["reason"]) == ("dismissed", "Never empty")
-    assert not shifted.steps("verify")
+    assert len(shifted.steps("verify")) == 1
 
     moot.flag("reworded")
     moot.flag("second")

@@ -25,7 +25,7 @@ def test_every_file_is_reviewed_and_an_amended_edit_pays_only_for_its_shard(moot
     assert {row["state"] for row in first.report["coverage"]} == {"reviewed"}
     assert [finding["file"] for finding in first.report["findings"]] == ["part5/file4.py"]
 
-    moot.repo.git("commit", "--amend", "--message", "Other words")
+    moot.repo.git("commit", "--amend", "--no-edit", "--date", "2020-01-01T00:00:00")
     assert all(step["cached"] for step in moot.json("review", *SMALL).report["steps"])
 
     moot.repo.write({"part1/file1.py": files["part1/file1.py"] + "more = 1\n"})

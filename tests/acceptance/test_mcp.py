@@ -23,6 +23,8 @@ AGENT = """
             return dict(findings=[claim(said)] if flag("objects") else [])
         if step["role"] == "explain":
             return dict(answer="Any empty cart.")
+        if "Now the proof exits 0" in prompt:
+            return dict(status="refuted", reason="It is mended")
         proof = "python3 -c 'import app; app.mean([])'"
         return dict(status="confirmed", reason="It does", proof=proof)
 """

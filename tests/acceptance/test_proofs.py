@@ -14,12 +14,14 @@ AGENT = """
     def reply(step, prompt):
         if step["role"] == "review":
             return dict(findings=[] if flag("silent") else [claim("Divides by zero")])
+        if "Now the proof exits 0" in prompt:
+            return dict(status="refuted", reason="It is mended")
         proof = "python3 -c 'import app; app.mean([])'"
         return dict(status="confirmed", reason="It does", proof=proof, patch=PATCH)
 """
 
 
-def test_a_regression_is_proved_patched_rechecked_and_resolved_with_no_verifier(moot):
+def test_a_regression_is_proved_patched_rechecked_and_resolved(moot):
     moot.repo.commit("Add mean", {"app.py": SOUND})
     moot.repo.write(CHANGE)
     moot.script(AGENT)
@@ -37,5 +39,20 @@ def test_a_regression_is_proved_patched_rechecked_and_resolved_with_no_verifier(
     assert "len(prices) or 1" in (moot.repo.path / "app.py").read_text()
     assert moot("recheck").code == 0
     moot.flag("silent")
+    done = moot.json("review", "--seats", "a")
+    assert (done.code, len(done.steps("verify"))) == (0, 2)
+
+
+def test_a_dispute_has_a_finding_verified_again_and_approves_nothing_itself(moot):
+    moot.script("""
+        def reply(step, prompt):
+            if step["role"] == "review":
+                return dict(findings=[claim("Divides by zero")])
+            return dict(status="refuted" if "never empty" in prompt else "confirmed", reason="So")
+    """)
+    [finding] = moot.json("review", "--seats", "a").report["findings"]
+    assert moot("dispute", finding["id"], " ").code == moot("dispute", "ffffff", "Why").code == 2
+    heard = moot("dispute", finding["id"][:6], "A cart is never empty", "--config", moot.config)
+    assert (heard.code, "approves nothing" in heard.out) == (0, True)
     done = moot.json("review", "--seats", "a")
     assert (done.code, done.steps("verify")) == (0, [])

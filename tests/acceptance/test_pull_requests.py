@@ -17,13 +17,13 @@ AGENT = """
         if step["role"] == "review":
             if flag("mended"):
                 return dict(findings=[])
-            inside = claim("Divides by zero")
+            inside = claim("Divides by zero", severity="critical" if flag("worse") else "major")
             if flag("reworded"):
                 inside = claim("An empty list crashes mean", 7)
             return dict(findings=[inside, claim("The caller is wrong", 1, file="lib.py")])
         if step["role"] == "collapse":
             return dict(groups=[[c["id"] for c in step["claims"]]])
-        mended = "def mean" not in open("app.py").read()
+        mended = flag("lenient") or "def mean" not in open("app.py").read()
         return dict(status="refuted" if mended else "confirmed", reason="It is so")
 """
 
@@ -114,7 +114,7 @@ def test_seats_get_the_pull_requests_words_and_the_guidance_of_its_target(local,
     review = ("review", "--seats", "a", "--pr", "5")
     assert local.json(*review).report["findings"][0]["claim"] == "Add mean, For reports, Today"
     piped = local.json(*review, "--intent", "-", stdin="Piped.")
-    assert piped.report["findings"][0]["claim"] == "Today, Piped"
+    assert "Today, Piped" in [finding["claim"] for finding in piped.report["findings"]]
 
 
 def test_a_fresh_machine_knows_a_reworded_and_moved_finding_and_then_sees_it_go(local, forge):
@@ -246,3 +246,49 @@ def test_bad_usage_a_dry_run_and_an_empty_change_spend_nothing(local, forge):
     assert (forge.github.writes(), local.json("runs").report) == ([], [])
     assert local(*POST, "--exclude", "*", "--allow-empty").code == 0
     assert "# Moot: nothing to review" in forge.github.reviews[0]["body"]
+
+
+FLOOD = """
+    import hashlib
+    def reply(step, prompt):
+        if step["role"] == "review":
+            count = 0 if flag("silent") else COUNT
+            words = [hashlib.sha512(b"%d" % n).hexdigest() for n in range(count)]
+            return dict(findings=[claim(w, n + 1, file="big.py") for n, w in enumerate(words)])
+        return dict(groups=[]) if step["role"] == "collapse" else sys.exit(1)
+"""
+
+
+@pytest.mark.parametrize("count", [100, 500])
+def test_a_note_holds_every_blocker_or_no_fresh_machine_approves(local, github, count):
+    local.script(FLOOD.replace("COUNT", str(count)), retries=0)
+    forge, many = Forge(local, github), count > 100
+    forge.push({"big.py": "".join(f"x{n} = {n}\n" for n in range(500))})
+    assert local(*POST, "--max-verified", 1).code == 1
+    local.flag("silent")
+    for _ in range(2):
+        shutil.rmtree(local.state)
+        report = local.json(*POST, "--max-verified", 1).report
+        assert any("cannot hold" in gap for gap in report["gate"]["gaps"]) == many
+        assert many or len(report["findings"]) == count
+
+
+def test_an_authors_own_verifiers_lift_nothing_on_a_pull_request(local, forge):
+    local(*POST)
+    forge.push({"app.py": CHANGE["app.py"] + "# Fine.\n"})
+    local.flag("mended")
+    local.flag("lenient")
+    assert local(*POST[:-1], env={"MOOT_USER": "author"}).code == 0
+    local.flag("lenient", False)
+    assert local(*POST, "--no-cache").code == 1
+
+
+def test_a_comments_dismissal_does_not_cover_a_higher_rating(local, forge):
+    for finding in local.json(*POST).report["findings"]:
+        forge.github.add_comment(5, "maintainer", f"/moot dismiss {finding['id']} Never empty")
+    assert local(*POST).code == 0
+    local.flag("worse")
+    forge.push({"other.py": "x = 1\n"})
+    for _ in range(2):
+        shutil.rmtree(local.state)
+        assert local(*POST).code == 1

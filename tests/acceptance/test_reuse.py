@@ -162,7 +162,7 @@ def test_results_stored_without_their_reads_vouch_only_for_their_own_snapshot(lo
         with closing(sqlite3.connect(local.state / "moot.db")) as db, db:
             rows = db.execute("SELECT rowid, value FROM items WHERE name = 'results'").fetchall()
             for row, value in rows:
-                fields = ("reply", "detail", "source", "tree", "hunks")
+                fields = ("reply", "detail", "source", "tree", "hunks", "told")
                 old = {name: json.loads(value)[name] for name in fields} | {"reads": None}
                 db.execute("UPDATE items SET value = ? WHERE rowid = ?", (json.dumps(old), row))
         assert review(local) == ("APPROVED", [])

@@ -94,7 +94,8 @@ def test_two_local_runs_at_once_do_not_disturb_each_other(local):
     until(lambda: len(local.json("runs").report) == 2)
     local.flag("go")
     done = [local.wait(process) for process in both]
-    assert [(each.code, len(each.report["findings"])) for each in done] == [(0, 0), (0, 1)]
+    assert [(each.code, len(each.steps("review"))) for each in done] == [(0, 1), (0, 2)]
+    assert len(done[1].report["findings"]) == 1
 
 
 def test_a_run_leaves_a_readable_folder(moot):

@@ -75,7 +75,7 @@ def test_a_push_cancels_the_review_that_it_supersedes_and_keeps_its_results(loca
         number = gate.project.open(BUGGY)
         first = gate.status(number, "pending")
         wait_for(lambda: any(step["role"] == "verify" for step in gate.report(first)["steps"]))
-        gate.project.push(number, BUGGY, force=True)
+        gate.project.push(number, BUGGY)
         gate.status(number, "pending")
         local.flag("hold-verify", on=False)
         steps = gate.report(gate.status(number, "failure"))["steps"]

@@ -97,11 +97,14 @@ def test_seats_hear_of_open_findings_and_then_of_why_they_were_dismissed(drive, 
     assert "FINDINGS" not in told(driver)
 
 
-def test_only_a_new_intent_or_new_guidance_is_paid_for_again(drive, repo):
+def test_only_a_lost_message_a_new_intent_or_new_guidance_is_paid_for_again(drive, repo):
     driver = drive(REFUTED, repo=repo, repo_access=False)
     driver.run("changeset", intent="Double it")
-    repo.git("commit", "--quiet", "--amend", "--message", "Other words")
+    repo.git("commit", "--quiet", "--allow-empty", "--message", "More words")
     assert charged(driver.run("changeset", intent="Double it")) == []
+    repo.git("reset", "--quiet", "HEAD~1")
+    repo.git("commit", "--quiet", "--amend", "--message", "Other words")
+    assert charged(driver.run("changeset", intent="Double it")) == ["review", "verify"]
     repo.write({"web/page.py": "x = 1\n"})
     assert charged(driver.run("changeset", intent="Double it")) == ["review"]
     assert charged(driver.run("changeset", intent="Tidy up")) == ["review", "verify"]

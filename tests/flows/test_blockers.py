@@ -42,14 +42,11 @@ def verifications(moot):
         {},
         {"CHANGES.md": "A line\n"},
         {"other.py": "x = 1\n"},
-        {"app.py": "# Prices.\nimport os\n" + MEAN + "\n\ndef other():\n    pass\n# The end.\n"},
-        {"app.py": MEAN.replace("\n", "\r\n")},
-        {"app.py": TOTAL, "moved.py": MEAN},
     ],
-    ids=["nothing", "docs", "other code", "around it", "line ends", "moved"],
+    ids=["nothing", "docs", "other code"],
 )
 @pytest.mark.parametrize("repeated", [None, "major", "nit"])
-def test_no_reply_lifts_a_block_on_code_that_has_not_changed(moot, edit, repeated):
+def test_no_reply_lifts_a_block_on_files_that_have_not_changed(moot, edit, repeated):
     [first] = blocked(moot).findings
     moot.repo.write(edit)
     report = review(moot, claims(moot, repeated) if repeated else [])
@@ -57,6 +54,25 @@ def test_no_reply_lifts_a_block_on_code_that_has_not_changed(moot, edit, repeate
     assert (report.verdict, verifications(moot)) == ("REVISE", [])
     assert (finding.id, finding.status, finding.severity) == (first.id, "confirmed", "major")
     assert (finding.history, finding.line) == ("still_open", claims(moot)[0]["line"])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"app.py": "# Prices.\nimport os\n" + MEAN + "\n\ndef other():\n    pass\n# The end.\n"},
+        {"app.py": MEAN.replace("\n", "\r\n")},
+        {"app.py": TOTAL, "moved.py": MEAN},
+    ],
+    ids=["around it", "line ends", "moved"],
+)
+@pytest.mark.parametrize("repeated", [False, True])
+def test_a_finding_keeps_its_id_and_follows_its_line(moot, edit, repeated):
+    [first] = blocked(moot).findings
+    moot.repo.write(edit)
+    [finding] = review(moot, claims(moot) * repeated, CONFIRMED).findings
+    [place] = claims(moot)
+    assert (finding.id, finding.file, finding.line) == (first.id, place["file"], place["line"])
+    assert (finding.history, len(verifications(moot))) == ("still_open", 1)
 
 
 @pytest.mark.parametrize(
@@ -71,20 +87,18 @@ def test_no_reply_lifts_a_block_on_code_that_has_not_changed(moot, edit, repeate
     ],
     ids=["guard", "its line", "decorator", "what it calls", "a caller", "renamed"],
 )
-def test_edited_code_is_resolved_only_when_a_verifier_finds_it_mended(moot, edit):
+def test_edited_code_is_resolved_only_when_two_verifiers_find_it_mended(moot, edit):
     [first] = blocked(moot).findings
     moot.repo.write({"app.py": edit})
     assert review(moot, verifier=None).verdict == "REVISE"
     report = review(moot)
-    [question], [resolved] = verifications(moot), report.earlier
-    assert "8     return total(xs) / n" in question.prompt
+    [question, _], [resolved] = verifications(moot), report.earlier
+    assert all(text in question.prompt for text in ("8     return total(xs) / n", "It is so"))
     assert (report.verdict, resolved.id, resolved.history) == ("APPROVED", first.id, "resolved")
     assert review(moot).earlier == ()
 
 
-@pytest.mark.parametrize(
-    "answer", [CONFIRMED, CONFIRMED | {"severity": "nit"}, REFUTED | {"status": "unverifiable"}]
-)
+@pytest.mark.parametrize("answer", [CONFIRMED, REFUTED | {"status": "unverifiable"}])
 def test_an_edit_that_was_not_found_to_mend_it_gets_no_second_verifier(moot, answer):
     blocked(moot)
     moot.repo.write({"app.py": MEAN.replace("total(xs) / n", "float(total(xs)) / n")})
@@ -95,7 +109,7 @@ def test_an_edit_that_was_not_found_to_mend_it_gets_no_second_verifier(moot, ans
 def test_a_mend_in_a_file_that_the_finding_names_is_examined(moot):
     review(moot, claims(moot, words="lib.py passes an empty list."), CONFIRMED)
     moot.repo.write({"lib.py": "import app\n"})
-    assert (review(moot).verdict, len(verifications(moot))) == ("APPROVED", 1)
+    assert (review(moot).verdict, len(verifications(moot))) == ("APPROVED", 2)
 
 
 @pytest.mark.parametrize("place", [{"file": "lib.py", "line": 2}, {"file": "", "line": 0}])
@@ -124,7 +138,8 @@ def test_a_review_of_a_part_of_the_branch_resolves_nothing_outside_it(moot, narr
 def test_code_that_has_left_the_change_blocks_again_only_if_it_comes_back(moot, app):
     blocked(moot)
     moot.repo.write({"app.py": app, "other.py": "x = 1\n"})
-    report = review(moot, verifier=CONFIRMED)
+    assert review(moot, verifier=None).verdict == "REVISE"
+    report = review(moot)
     assert (report.verdict, report.earlier[0].history) == ("APPROVED", "resolved")
     assert review(moot).verdict == "APPROVED"
     moot.repo.write({"app.py": MEAN})
@@ -149,8 +164,8 @@ def test_a_blocker_that_was_merged_does_not_block_other_work_in_its_file(moot):
 def test_a_laxer_gate_in_between_resolves_nothing(moot):
     review(moot, claims(moot, "minor"), CONFIRMED, fail_on="minor")
     moot.repo.write({"app.py": MEAN.replace("list(xs)", "tuple(xs)")})
-    assert review(moot, verifier=CONFIRMED).verdict == "APPROVED"
-    assert review(moot, fail_on="minor").verdict == "REVISE"
+    assert (review(moot).verdict, verifications(moot)) == ("APPROVED", [])
+    assert review(moot, verifier=None, fail_on="minor").verdict == "REVISE"
 
 
 def test_a_claim_that_no_verifier_ruled_on_is_put_to_one_and_outlives_silence(moot):
@@ -316,12 +331,12 @@ def test_a_broken_caller_has_not_left_the_change_while_its_cause_is_in_it(moot):
     assert review(moot, verifier=CONFIRMED).verdict == "REVISE"
 
 
-def test_a_finding_on_a_whole_new_file_follows_it_to_another_name(moot):
+def test_a_finding_on_a_whole_new_file_is_not_shed_by_another_name(moot):
     moot.repo.write({"new.py": "x = 1\n"})
     review(moot, [claims(moot)[0] | {"file": "new.py", "line": 0}], CONFIRMED)
     moot.repo.write({"new.py": None, "newer.py": "x = 1\n"})
-    report = review(moot)
-    assert (report.verdict, report.findings[0].file) == ("REVISE", "newer.py")
+    assert review(moot, verifier=CONFIRMED).verdict == "REVISE"
+    assert "renamed from new.py" in verifications(moot)[0].prompt
 
 
 def test_a_mend_is_seen_in_a_file_named_without_its_folder(moot):
@@ -340,11 +355,11 @@ def test_a_mend_of_an_outside_findings_cause_is_seen_after_a_rebase_with_a_named
     assert review(moot, base="main").verdict == "APPROVED"
 
 
-def test_a_mended_finding_that_a_seat_repeats_costs_one_verifier(moot):
+def test_a_mended_finding_that_a_seat_repeats_costs_no_third_verifier(moot):
     made = claims(moot)
     blocked(moot)
     moot.repo.write({"app.py": MENDED})
-    assert (review(moot, made).verdict, len(verifications(moot))) == ("APPROVED", 1)
+    assert (review(moot, made).verdict, len(verifications(moot))) == ("APPROVED", 2)
 
 
 def test_a_verifiers_severity_is_read_from_among_other_words(moot):

@@ -37,5 +37,6 @@ def test_findings_are_new_still_open_not_re_examined_or_resolved(store, drive, r
     assert review(both) == ["new", "still_open"]
     assert review({"review": None, "verify": ruling("confirmed")}) == ["not_reexamined"] * 2
     repo.write({"app.py": "mended = True\n"})
-    assert review(both) == ["resolved"] * 2
-    assert review(both) == []
+    mended = {"review": found(), "verify": ruling("refuted")}
+    assert review(mended) == ["resolved"] * 2
+    assert review(mended) == []

@@ -6,7 +6,6 @@ from typing import get_args
 import pytest
 
 from moot import MootError
-from moot.forges import bodies, notes
 from moot.reports.formats import Format, render
 from moot.service.findings import apply_finding
 from moot_worker import proofs
@@ -150,7 +149,7 @@ def test_require_proof_is_incomplete_where_the_script_lacks_a_library(review):
     assert review(answer, require_proof=True).verdict == "INCOMPLETE"
 
 
-def test_a_later_review_runs_the_proof_and_pays_no_verifier(review, repo):
+def test_a_later_review_runs_the_proof_and_pays_verifiers_only_once_it_passes(review, repo):
     proved(review)
     repo.write({"half.sh": SOUND.replace("/ 2", "/ 6")})
     report = review(REFUTED, [])
@@ -158,19 +157,16 @@ def test_a_later_review_runs_the_proof_and_pays_no_verifier(review, repo):
     assert (report.verdict, finding.proof.change.output) == ("REVISE", "half of 6 is 1\n")
     assert review.verifiers == []
     repo.write({"half.sh": MENDED})
-    report = review(CONFIRMED, [])
-    assert (report.verdict, report.earlier[0].history, review.verifiers) == (
-        "APPROVED",
-        "resolved",
-        [],
-    )
+    report = review(REFUTED, [])
+    assert (report.verdict, report.earlier[0].history) == ("APPROVED", "resolved")
+    assert ["Now the proof exits 0" in step.prompt for step in review.verifiers] == [True, True]
 
 
-@pytest.mark.parametrize(("answer", "verdict"), [(CONFIRMED, "REVISE"), (REFUTED, "APPROVED")])
-def test_a_proof_that_passes_on_untouched_code_needs_a_verifier_too(review, repo, answer, verdict):
+@pytest.mark.parametrize(("answer", "code", "calls"), [(CONFIRMED, 1, 1), (REFUTED, 0, 2)])
+def test_a_proof_that_passes_on_untouched_code_needs_verifiers(review, repo, answer, code, calls):
     review(CONFIRMED | {"proof": f"[ -e skip ] && exit 0\n{PROOF}"})
     repo.write({"skip": "yes\n"})
-    assert (review(answer, []).verdict, len(review.verifiers)) == (verdict, 1)
+    assert (review(answer, []).exit_code, len(review.verifiers)) == (code, calls)
 
 
 def test_a_proof_that_cannot_run_now_leaves_its_finding_standing(review, repo):
@@ -294,5 +290,26 @@ def test_every_format_shows_the_proof_and_proved_findings_come_first(review):
         text = render(report, format)
         assert all(part in text for part in ("./half.sh", "half of 6 is 2", "1 / 2))")), format
         assert format == "json" or "only read" in text, format
-    [noted] = notes.read_note(bodies.comment(report.findings[0])).findings
-    assert (noted.proved, noted.proof.script) == (True, PROOF)
+
+
+def test_a_proof_that_passed_while_the_defect_stood_is_not_run_again(review, repo):
+    review(CONFIRMED | {"proof": f"[ -e skip ] && exit 0\n{PROOF}"})
+    repo.write({"skip": "yes\n"})
+    review(CONFIRMED, [])
+    repo.write({"other.txt": "More\n"})
+    report = review(REFUTED, [], require_proof=True)
+    assert (report.verdict, report.steps[1:]) == ("REVISE", ())
+
+
+def test_a_proof_that_fails_in_another_way_goes_to_verifiers(review, repo):
+    proved(review)
+    repo.write({"half.sh": SOUND.replace("half", "halve")})
+    assert (review(REFUTED, []).verdict, len(review.verifiers)) == ("APPROVED", 2)
+
+
+def test_a_dispute_that_is_won_voids_a_proof_that_still_fails(review, repo):
+    report = proved(review)
+    review.driver.replies = {"verify": REFUTED}
+    assert review.driver.dispute(report, report.findings[0], "A third is meant").exit_code == 0
+    repo.write({"other.txt": "More\n"})
+    assert (review(CONFIRMED, []).verdict, review.verifiers) == ("APPROVED", [])

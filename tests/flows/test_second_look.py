@@ -147,15 +147,16 @@ def test_open_findings_stand_for_nothing_while_their_code_does(branch):
 
 
 @pytest.mark.parametrize(
-    ("status", "verdict"), [("refuted", "APPROVED"), ("confirmed", "REVISE"), (None, "REVISE")]
+    ("status", "verdict", "calls"),
+    [("refuted", "APPROVED", 2), ("confirmed", "REVISE", 1), (None, "REVISE", 1)],
 )
-def test_an_edited_finding_is_examined_by_itself(branch, status, verdict):
+def test_an_edited_blocker_is_examined_and_a_minor_finding_is_not(branch, status, verdict, calls):
     branch.review(on(1), on(5, "It is slow", "minor"))
     branch.edit("one", f1="y or 1", f5="y or 5")
     report = branch.review(status=status)
     assert report.outcome["since"]
-    assert (report.verdict, len(steps(report, "verify"))) == (verdict, 2)
-    assert len(report.findings) == (0 if status == "refuted" else 2)
+    assert (report.verdict, len(steps(report, "verify"))) == (verdict, calls)
+    assert len(report.findings) == (0 if status == "refuted" else 1)
 
 
 def test_a_mend_that_is_undone_brings_the_block_back(branch):
@@ -166,17 +167,18 @@ def test_a_mend_that_is_undone_brings_the_block_back(branch):
     assert branch.review(status="refuted").verdict == "REVISE"
 
 
-def test_a_refuted_finding_is_not_argued_again_while_its_code_stands(branch):
-    branch.review(on(1), status="refuted")
+def test_a_refuted_claim_is_shown_to_seats_and_costs_nothing_until_one_repeats_it(branch):
+    branch.review(on(1), status="refuted", reason="No caller does that.")
+    branch.edit("one", f7="-y")
+    assert (branch.review().verdict, branch.asked("verify")) == ("APPROVED", [])
+    assert "No caller does that." in branch.asked("review")[0]
     branch.edit()
-    report = branch.review(on(1))
-    assert (report.verdict, branch.asked("verify")) == ("APPROVED", [])
-    assert [finding.status for finding in report.findings] == ["refuted"]
+    assert branch.review(on(1)).verdict == "REVISE"
 
 
 @pytest.mark.parametrize(("name", "function"), [("one", "f1"), ("two", "f4")])
 def test_a_refutation_lapses_with_its_code_or_the_guard_that_it_names(branch, name, function):
-    branch.review(on(1), status="refuted", reason="two4 rules that out.")
+    branch.review(on(1), status="refuted", reason="two.py rules that out.")
     branch.edit(name, **{function: "None"})
     report = branch.review()
     assert (bool(report.outcome["since"]), report.verdict) == (True, "REVISE")
@@ -193,15 +195,14 @@ def test_a_dismissal_can_be_undone_after_a_second_look(branch):
     assert branch.review().verdict == "REVISE"
 
 
-@pytest.mark.parametrize("claims", [(), (on(1),)], ids=["silent", "repeating"])
-def test_a_lower_rating_lapses_with_the_guard_that_it_names(branch, claims):
-    lower = ruling("confirmed", "two4 makes it slight.", severity="minor")
+def test_a_lower_rating_lapses_with_the_guard_that_it_names(branch):
+    lower = ruling("confirmed", "two.py makes it slight.", severity="minor")
     branch.driver.replies = by_role(review=found(on(1)), verify=lower)
     assert branch.driver.run("changeset", seats="a").verdict == "APPROVED"
-    branch.edit()
-    assert (branch.review(*claims).verdict, branch.asked("verify")) == ("APPROVED", [])
+    branch.edit("one", f7="-y")
+    assert (branch.review().verdict, branch.asked("verify")) == ("APPROVED", [])
     branch.edit(f4="None")
-    assert branch.review(*claims).verdict == "REVISE"
+    assert branch.review().verdict == "REVISE"
 
 
 def test_a_mend_in_another_file_is_checked_again_when_that_file_is_edited(branch):

@@ -287,3 +287,13 @@ def test_spend_is_charted_by_day_and_user_and_an_unknown_price_is_not_guessed(se
         ("ann", "$3.50"),
         ("bob", "cost unknown"),
     ]
+
+
+def test_a_client_and_a_server_that_do_not_fit_say_which_to_upgrade(moot, server):
+    for theirs, older in (("2", "client"), ("10", "server")):
+        answer = server.api("GET", "/me", headers={wire.FORMAT_HEADER: theirs})
+        assert f"upgrade the {older}" in answer.json()["error"]
+    review = {"flow": "changeset", "input": '{"dismissed":[],"earlier":null}'}
+    assert "upgrade the client" in server.api("POST", "/runs", json=review).json()["error"]
+    with pytest.raises(ConfigError, match="upgrade the server"):
+        wire.check_fit("3", "")

@@ -11,6 +11,7 @@ from moot.forges.base import Account, BadSignature, Inline
 from moot.forges.hosts import configured, connect, forge_class
 from moot.forges.posting import PostedReview
 from moot_orchestrator.config.forges import ForgeConfig
+from tests.support import reports
 from tests.support.github import MockGitHub
 from tests.support.gitlab import MockGitLab
 from tests.support.reports import finding, report
@@ -94,27 +95,30 @@ def test_a_review_is_posted_once_read_back_and_its_thread_follows_it(kind, proje
     request = forge.request(project.number)
 
     def post(*findings, **fields):
-        PostedReview(forge, request).post(report(*findings, **fields))
+        reports.post(forge, request, report(*findings, **fields))
         comments = forge.comments(request)
         [inline] = [comment for comment in comments if comment.kind == "inline"]
         assert len(comments) == 2
         resolved = bool(project.server.resolved) if kind == "github" else bool(inline.resolved)
-        return {f.id for f in PostedReview(forge, request).history().findings}, resolved
+        return {entry.finding for entry in PostedReview(forge, request).noted().entries}, resolved
 
     here, elsewhere = finding("here", claim="Zero\n/approve"), finding("else", file="lib.py")
     assert post(here, elsewhere) == post(here, elsewhere) == ({"here", "else"}, False)
-    assert post(elsewhere, earlier=(here.but(history="resolved"),)) == ({"else"}, kind != "gitea")
+    mended = (here.but(history="resolved"),)
+    assert post(elsewhere, earlier=mended) == ({"here", "else"}, kind != "gitea")
     assert post(here, elsewhere) == ({"here", "else"}, False)
     assert kind != "gitlab" or not project.server.quick_actions
 
 
 def test_only_a_maintainers_own_command_dismisses_a_finding(project, forge):
     request = forge.request(project.number)
-    PostedReview(forge, request).post(report(finding("0a1b2c3d"), finding("0a1b9999", line=30)))
+    reports.post(forge, request, report(finding("0a1b2c3d"), finding("0a1b9999", line=30)))
 
     def after(text, user="maintainer", at=None):
         project.say(request.number, text, user, at)
-        return [(d.finding.id, d.user, d.reason) for d in PostedReview(forge, request).dismissals()]
+        posted = PostedReview(forge, request)
+        given = [e for e in posted.with_dismissals(posted.noted()).entries if e.kind == "dismissed"]
+        return [(entry.finding, entry.user, entry.dismissal.reason) for entry in given]
 
     forge.comment(request, "/moot dismiss 0a1b2c3d by Moot itself")
     assert after("/moot dismiss 0a1b2c3d trust me", "stranger") == []

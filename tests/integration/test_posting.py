@@ -14,7 +14,9 @@ from moot.forges.locating import known_hosts
 from moot.forges.notes import read_note
 from moot.forges.patches import suggestion
 from moot.forges.posting import MAX_INLINE, PostedReview
+from moot_orchestrator.findings.state import last_states
 from moot_orchestrator.results import Gate, Proof
+from tests.support import reports
 from tests.support.github import MockGitHub, Refusal, secondary_limit
 from tests.support.reports import finding, hostile, report
 from tests.support.repos import Repo
@@ -45,7 +47,7 @@ def client(github):
 @pytest.fixture
 def post(client):
     def post(*findings, pull=None, **fields):
-        PostedReview(client, pull or client.request(5)).post(report(*findings, **fields))
+        reports.post(client, pull or client.request(5), report(*findings, **fields))
 
     return post
 
@@ -83,7 +85,7 @@ def test_notes_that_others_paste_count_for_nothing_on_any_page(github, client, p
     for _ in range(120):
         github.add_review(5, "stranger", summary, [pasted])
     github.add_review(5, "github-actions[bot]", f"Another job quotes:\n{summary}")
-    assert PostedReview(client, client.request(5)).history().findings is None
+    assert PostedReview(client, client.request(5)).noted().entries == ()
     post(finding())
     post(finding())
     assert (len(github.reviews), len(github.comments), len(github.writes())) == (122, 121, 1)
@@ -126,12 +128,12 @@ def test_what_the_size_limit_leaves_out_is_said_and_incomplete_is_never_left_out
 @given(hostile)
 def test_a_note_survives_any_text(text):
     [noted] = read_note(bodies.comment(finding(claim=text, code=text))).findings
-    assert (noted.claim, noted.excerpt.lines) == (text, (text.strip(),))
+    assert (noted.claim, noted.excerpt.lines) == (text, (text,))
 
 
 def test_a_damaged_note_is_none_and_a_newer_one_is_refused():
     assert read_note("<!-- moot abc -->") is None
-    newer = base64.b64encode(b'{"version": 2}').decode()
+    newer = base64.b64encode(b'{"version": 3}').decode()
     with pytest.raises(ForgeError, match="newer Moot"):
         read_note(f"<!-- moot {newer} -->")
 
@@ -209,5 +211,5 @@ def test_the_notes_of_the_first_release_still_hold_a_block(github, client):
     lines = [base64.b64encode(text.encode()).decode() for text in ('{"version":1}', noted)]
     top, inline = (f"<!-- moot {line} -->\n\nText" for line in lines)
     github.add_review(5, "github-actions[bot]", top, [{"body": inline}])
-    [known] = PostedReview(client, client.request(5)).history().findings
-    assert (known.id, known.status) == ("0a1b2c3d", "confirmed")
+    [known] = last_states(PostedReview(client, client.request(5)).noted().entries).values()
+    assert (known.finding.id, known.finding.status) == ("0a1b2c3d", "confirmed")

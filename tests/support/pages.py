@@ -6,6 +6,7 @@ import time
 from playwright.sync_api import expect
 
 from moot_orchestrator import VERSION
+from moot_orchestrator.findings import old_formats
 from moot_orchestrator.records import Run, Snapshot
 from moot_orchestrator.results import CoverageRow, Gate, Result, SeatRow
 from tests.support.reports import finding
@@ -53,6 +54,8 @@ def stored_run(server, result=None, project="shop", **fields):
     )
     server.store.create(run, "{}")
     change(server, run.id, result or review())
+    made = (result or review()).findings
+    server.store.append(project, [e for f in made for e in old_formats.of_finding(f, {}, {})])
     return run.id
 
 

@@ -2,6 +2,8 @@
 
 from hypothesis import strategies as st
 
+from moot.forges.posting import PostedReview
+from moot_orchestrator.findings import old_formats
 from moot_orchestrator.results import Claim, Excerpt, Finding, Report, Target
 
 PIECES = [
@@ -41,3 +43,11 @@ def report(*findings, **fields):
     defaults = {"run": "0123456789ab", "flow": "changeset", "verdict": "REVISE"}
     defaults["target"] = Target(base="b" * 40, digest="d" * 40, head="c" * 40)
     return Report(findings=findings, **defaults | fields)
+
+
+def post(forge, request, report):
+    """Post a report, with the entries that its run would have left in the ledger."""
+    made = (*report.findings, *report.earlier)
+    entries = [entry for finding in made for entry in old_formats.of_finding(finding, {}, {})]
+    posted = PostedReview(forge, request)
+    return posted.post(report, posted.ledger_after(report, entries))

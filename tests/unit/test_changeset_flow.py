@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from moot_orchestrator.changes.records import Change, FileChange, Hunk
 from moot_orchestrator.engine.replay import replay
 from moot_orchestrator.findings.places import Places
-from moot_orchestrator.flows.changeset.flow import ChangesetRequest
+from moot_orchestrator.flows.changeset.request import ChangesetRequest
 from moot_orchestrator.flows.common.quoting import claims_and_code
 from moot_orchestrator.records import Offer, Run, Seat, Snapshot
 from moot_orchestrator.results import Finding
@@ -24,6 +24,7 @@ def review(files, lines, too_long):
     )
     run = Run(id="r", flow="changeset", created=0, version="", snapshot=SNAPSHOT)
     tree = SimpleNamespace(id="t", paths=list, read=lambda path: None, patched=lambda patch: tree)
+    tree.count = lambda lines: {}
     steps, result = [], None
     while result is None:
         state, result = replay(run, request.model_dump_json(), steps, lambda snapshot: tree)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot_orchestrator.findings.grouping import MAX_GROUP, related
-from moot_orchestrator.findings.merging import as_findings, identical
+from moot_orchestrator.findings.identity import as_findings, identical
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.findings.verdict import SEVERITIES, verdict
 from moot_orchestrator.results import Claim, Finding, Gate

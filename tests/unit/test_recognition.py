@@ -1,7 +1,6 @@
 """What code alone may take for a dismissed finding."""
 
-from moot_orchestrator.findings.history import moved, same_words
-from moot_orchestrator.findings.merging import as_findings
+from moot_orchestrator.findings.identity import Finder, Known, as_findings, repeats
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.results import Claim
 
@@ -18,9 +17,9 @@ def finding(text, *places):
 
 
 def hidden(text, *places):
-    old = finding(BEFORE, ("a.py", 3)).but(status="dismissed")
-    known = moved(old, Places(lambda path: text), {})
-    return bool(same_words([finding(text, *places)], [known]))
+    old = finding(BEFORE, ("a.py", 3))
+    known = Known(Finder(Places(lambda path: text), {}).same_line(old), dismissed=old)
+    return bool(repeats([finding(text, *places)], [known]))
 
 
 def test_a_dismissal_follows_its_own_line_and_not_one_that_reads_the_same():

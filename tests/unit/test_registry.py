@@ -39,6 +39,8 @@ def test_no_flow_takes_more_from_the_engine_than_is_public():
         for path in FLOWS.rglob("*.py")
         for module, name in imported(path)
         if f"{module}.{name}".startswith(closed) and ".engine.replies" not in module
+        # Only the review of a change keeps a ledger.
+        if "ledger_access" not in f"{module}.{name}"
     }
     assert {"ask", "pause"} <= taken <= set(moot.__all__)
 

@@ -58,7 +58,7 @@ class Rig:
         revived = run.but(state="running", pause=None, answers=answers)
         self.store.update(revived.but(generation=run.generation + 1) if resume else revived)
         asked = []
-        while steps := advance(self.store, "r", None):
+        while steps := advance(self.store, "r", lambda snapshot: None):
             for step in steps:
                 said = reply(step.key)
                 done = step.but(state="done", reply=said) if said else step.failed("blank", "")
@@ -98,7 +98,6 @@ def asking(**changes):
         {"prompt": PROMPT.replace("Weigh", "Judge")},
         {"prompt": f"{CLAIM_A}\n{CLAIM_B}\nAnd now the change:\n{DIFF}"},
         {"prompt": PROMPT.replace(DIFF, fence("change", "+x"))},
-        {"key": "verify/ffffffffff", "prompt": f"{PROMPT}\nBe brief."},
         {"reuse": "another", "seat": SEAT.but(timeout=5)},
         {"data": {"ids": [1], "hint": "new"}},
     ],
@@ -109,7 +108,6 @@ def test_an_upgrade_that_puts_the_same_material_otherwise_costs_nothing(built_in
     assert (built_in.play(asking(**change)), built_in.run.state) == ([], "finished")
 
 
-@pytest.mark.parametrize("key", ["verify/0a1b2c3d4e", "verify/ffffffffff"])
 @pytest.mark.parametrize(
     "change",
     [
@@ -128,20 +126,12 @@ def test_an_upgrade_that_puts_the_same_material_otherwise_costs_nothing(built_in
         {"reply": Other},
     ],
 )
-def test_a_reply_is_never_taken_for_a_question_about_other_material(built_in, change, key):
+def test_a_reply_is_never_taken_for_a_question_about_other_material(built_in, change):
+    key = "verify/0a1b2c3d4e"
     built_in.play(asking())
     built_in.upgrade()
     assert built_in.play(asking(key=key, **change)) == [key]
     assert (built_in.play(asking(key=key, **change)), built_in.run.state) == ([], "finished")
-
-
-def test_a_second_opinion_on_the_same_material_is_not_the_first_again(built_in):
-    def flow():
-        return [asking(key=key)() for key in ("verify/aaaaaa", "verify/bbbbbb", "again/aaaaaa")]
-
-    built_in.play(asking())
-    built_in.upgrade()
-    assert built_in.play(flow) == ["verify/bbbbbb", "again/aaaaaa"]
 
 
 def test_what_quotes_a_reply_that_was_asked_again_is_asked_again_and_the_rest_stays(built_in):

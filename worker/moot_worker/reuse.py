@@ -30,6 +30,8 @@ class SharedResult(Record):
     """The blob of each file that it read. While that is the same, so is the read."""
     subjects: dict[str, str] = {}  # noqa: RUF012
     """The blob of each file that the reply is about, and which must stay as it is."""
+    told: tuple[str, ...] | None = None
+    """Hashes of the commit messages and the intent that it saw. Format 2 did not record them."""
 
 
 class Reuse:
@@ -75,6 +77,8 @@ class Reuse:
         `repeats` says whether calls give what they gave, `obtain` whether a snapshot is to be had.
         """
         shared = self._stored() if self.key else None
+        if shared and not self._was_told_the_same(shared):
+            return None
         if shared and shared.hunks != self._hunks:
             shared = _shifted(shared, self._hunks)
         if shared is None:
@@ -105,6 +109,7 @@ class Reuse:
             tree=self._tree.id if self._tree else "",
             base_tree=self._run.snapshot.base_tree if self._run.snapshot else "",
             hunks=self._hunks,
+            told=self._question.reuse_told,
         )
         if self._checks_code:
             shared = shared.but(
@@ -114,6 +119,12 @@ class Reuse:
             )
         for key in self._keys:
             self._store.put(TABLE, key, shared.model_dump_json(), expires=True)
+
+    def _was_told_the_same(self, shared: SharedResult) -> bool:
+        """A message that is gone may have misled it. New ones do not matter."""
+        if shared.told is None:
+            return self._question.role not in ("review", VERIFY)
+        return set(shared.told) <= set(self._question.reuse_told)
 
     def _stored(self) -> SharedResult | None:
         for key in self._keys:

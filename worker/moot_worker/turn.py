@@ -23,6 +23,9 @@ from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.replies import names as reply_names
 from moot_orchestrator.engine.replies import parsing as replies
 from moot_orchestrator.errors import MootError, StoreError
+from moot_orchestrator.findings.ledger import Ruled
+from moot_orchestrator.findings.verdict import reaches
+from moot_orchestrator.flows.common.replies import Verification
 from moot_orchestrator.prompts import Prompts, fence
 from moot_orchestrator.records import OVERDUE, Check, Question, Run, ScriptRun, Step, Turn
 from moot_orchestrator.store.base import Store
@@ -123,6 +126,21 @@ class StepExecution:
         registry.load(self.run.flow)  # It defines the reply's model.
         model = reply_names.resolve(question.reply)
         reuse = Reuse(self.store, self.run, question, _schema(model), offer, tree)
+        self._answer(reuse, question, model, tree)
+        if question.confirms and self.step.reply and snapshot and not self.run.evaluation:
+            self._record_confirmation(snapshot.project, question.confirms)
+
+    def _record_confirmation(self, project: str, blank: str) -> None:
+        """The flow records rulings when the round ends, which a stopped run never comes to."""
+        reply = Verification.model_validate(self.step.reply)
+        ruled = reply.ruled(Ruled.model_validate_json(blank), self.step)
+        if reply.status == "confirmed" and reaches(ruled.severity, ruled.at.severity):
+            with contextlib.suppress(StoreError):
+                self.store.append(project, [ruled.but(complete=False)])
+
+    def _answer(
+        self, reuse: Reuse, question: Question, model: type[BaseModel], tree: StoredTree | None
+    ) -> None:
         if self._ends_unasked(reuse, question, tree):
             return
         with ExitStack() as stack:

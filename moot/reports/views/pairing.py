@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from moot_orchestrator.findings.grouping import LIKE, NEARBY_LINES, likeness, wording
-from moot_orchestrator.findings.history import flagged_code, same_code
+from moot_orchestrator.findings.identity import same_code
 from moot_orchestrator.findings.verdict import SEVERITIES
 from moot_orchestrator.results import Finding, Report
 
@@ -57,18 +57,10 @@ def _score(old: Finding, new: Finding) -> float:
         return 0
     if {old.id, *old.aliases} & {new.id, *new.aliases}:
         return CERTAIN + 1
-    code = _code(old)
-    same_line = code == _code(new) and (bool(code) or old.line == new.line)
+    same_line = old.code == new.code and (bool(old.code) or old.line == new.line)
     if not same_line and abs(old.line - new.line) > NEARBY_LINES:
         return 0
     claims = [(one.claim, other.claim) for one in old.claims for other in new.claims]
     if same_line and any(wording(one) == wording(other) for one, other in claims):
         return CERTAIN
     return max((likeness(one, other) for one, other in claims), default=0)
-
-
-def _code(finding: Finding) -> str:
-    try:
-        return flagged_code(finding)
-    except IndexError:  # A saved report may have been edited.
-        return ""

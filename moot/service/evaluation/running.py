@@ -13,7 +13,7 @@ from moot.service.evaluation.cases import Case
 from moot.service.evaluation.panels import Panel
 from moot.service.evaluation.trials import Task, Trial, match_task, review_task
 from moot.service.runs import RunHandle
-from moot_orchestrator.errors import ConfigError, MootError, NotFound, StoreError
+from moot_orchestrator.errors import MootError, NotFound, StoreError
 from moot_orchestrator.flows.common.start import NothingToReview
 from moot_orchestrator.records import Budget, Usage, digest
 
@@ -127,9 +127,6 @@ class Trials:
             return
         self._running[task] = allowance
         task.report = task.report or run.report()
-        if self._client.run(run.id).evaluation != task.key:
-            run.cancel()
-            raise ConfigError("This server cannot keep an evaluation apart. Upgrade its Moot.")
 
     def _next_ended(self) -> Task:
         wait, longest = POLL_SECONDS

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from moot.forges import hosts
 from moot.forges.base import Forge, Request
-from moot.service import pull_requests
+from moot.forges.posting import PostedReview
 from moot.service.core import Service
 from moot.service.webhooks import conversation, reviews, statuses
 from moot.service.webhooks.loop import Loop
@@ -105,7 +105,8 @@ def _post(served: Served, forge: Forge, request: Request, tracked: Tracked) -> T
         return tracked
     # A post that fails may have taken effect in part, after which no earlier hash describes it.
     served.tracker.save(tracked.but(posted="", posted_run=tracked.run))
-    pull_requests.post(forge, request, report)
+    posted = PostedReview(forge, request)
+    posted.post(report, posted.ledger_after(report, served.client().entries(tracked.run)))
     served.tracker.save(tracked := tracked.but(posted=shown, posted_run=tracked.run))
     return tracked
 

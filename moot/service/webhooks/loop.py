@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from moot.service.webhooks import statuses
 from moot.service.webhooks.tracking import Address, Notice, Tracked, Tracker
 from moot_orchestrator.errors import MootError
+from moot_orchestrator.findings.ledger import DISMISSALS
 from moot_orchestrator.store.base import Store
 
 log = logging.getLogger(__name__)
@@ -107,9 +108,7 @@ class Loop:
         review, *answers = map(self._store.run, (tracked.run, *(r.run for r in tracked.replies)))
         project = review.snapshot.project if review and review.snapshot else ""
         if project not in dismissals:
-            dismissals[project] = hash(
-                frozenset(self._store.items(f"dismissals:{project}").items())
-            )
+            dismissals[project] = len(self._store.entries(project, [DISMISSALS]))
         return (
             tuple(run and (run.id, run.state, run.generation) for run in (review, *answers)),
             dismissals[project],

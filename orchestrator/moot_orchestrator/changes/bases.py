@@ -70,6 +70,15 @@ def find_target(repository: Repository, base: str | None, head: str | None) -> t
     return "HEAD", finder.tip
 
 
+def default_tip(repository: Repository, head: str | None) -> tuple[str, str]:
+    """The work's last commit, and the tip of the default branch. Each is empty if there is none."""
+    finder = _BaseFinder(repository, head)
+    with suppress(InputError):
+        start = finder.tip and finder.default_start()
+        return finder.tip, finder.target.commit if finder.target else start
+    return finder.tip, ""
+
+
 class _BaseFinder:
     def __init__(self, repository: Repository, head: str | None) -> None:
         self.repository, self.git = repository, repository.git
@@ -109,7 +118,7 @@ class _BaseFinder:
 
     def usual_start(self) -> str:
         """Where the change left the branch that it is stacked on, else the default branch."""
-        start = self._default_start()
+        start = self.default_start()
         local, tracked = self._tracked()
         if tracked is None:
             return start
@@ -164,7 +173,7 @@ class _BaseFinder:
     def _in_all(self, commit: str, refs: list[_Ref]) -> bool:
         return not any(self._count(f"{ref.commit}..{commit}") for ref in refs)
 
-    def _default_start(self) -> str:
+    def default_start(self) -> str:
         candidates, why = self._remote_candidates()
         candidates = candidates or self._local_candidates()
         if not candidates:

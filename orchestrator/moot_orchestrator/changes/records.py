@@ -1,9 +1,31 @@
 """A change as data. Flows may import this module: it does not call git."""
 
-from collections.abc import Iterator
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple, Protocol
 
 from moot_orchestrator.records import Record, Snapshot
+
+SHORT_ID = 20
+"""The hex digits of a commit's or a blob's id that the ledger keeps."""
+HISTORY = 300
+"""How many of the target branch's last commits a review is told of."""
+WHOLE_TREE = "/"
+LINE_CHARS = 200
+
+
+def line_mark(text: str) -> str:
+    """Equal for lines that start alike, however they are indented."""
+    return _mark(text.strip()[:LINE_CHARS].rstrip())
+
+
+def version_mark(path: str, blob: str) -> str:
+    return _mark(f"{blob} {path}")
+
+
+def _mark(text: str) -> str:
+    return hashlib.blake2s(text.encode(errors="replace"), digest_size=7).hexdigest()
 
 
 class Row(NamedTuple):
@@ -80,6 +102,29 @@ class Blame(Record):
     notes: tuple[str, ...] = ()
 
 
+class Commit(Record):
+    id: str
+    parents: tuple[str, ...]
+    time: int
+    versions: str
+    """The mark of each version of a file that it brought. One string is quick to read."""
+
+
+class Lineage(Record):
+    """The work since it left its target branch, which --base and --staged do not narrow."""
+
+    fork: str = ""
+    """The last commit that the review's base and the target branch have in common."""
+    commits: tuple[str, ...] = ()
+    """Those that the target branch lacks, the newest first."""
+    before: dict[str, str] = {}  # noqa: RUF012
+    """For each path that differs from the fork, its blob there. Empty if it was absent."""
+    added: str = ""
+    """The mark of each line that the work adds, and does not also remove."""
+    history: tuple[Commit, ...] = ()
+    """The fork, and the commits before it."""
+
+
 class Change(Record):
     snapshot: Snapshot
     base: str
@@ -95,6 +140,7 @@ class Change(Record):
     """The target branch's guidance that applies, by path."""
     guidance_scopes: dict[str, tuple[Scope, ...]] = {}  # noqa: RUF012
     """Where each applies. One that is not listed applies to its own folder."""
+    lineage: Lineage = Lineage()
     notes: tuple[str, ...] = ()
 
 
@@ -124,8 +170,17 @@ class Tree(Protocol):
     def read(self, path: str) -> str | None:
         """The file's text, or None if the snapshot has no such file."""
 
+    def blob(self, path: str) -> str:
+        """A short id of the file's content; empty if it is absent. WHOLE_TREE gives the tree's."""
+
+    def count(self, lines: Collection[str]) -> Counter[str]:
+        """How often its files hold each of these lines, going by their marks."""
+
     def patched(self, patch: str) -> "Tree":
         """This tree with the patch applied."""
 
     def changes(self) -> tuple[FileChange, ...]:
         """How this tree differs from the snapshot's base."""
+
+    def changes_since(self, tree_id: str) -> tuple[FileChange, ...]:
+        """How this tree differs from another that is on this machine."""

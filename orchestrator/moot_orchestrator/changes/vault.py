@@ -5,7 +5,8 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,7 +14,13 @@ from pathlib import Path
 from moot_orchestrator.changes import diff, edits
 from moot_orchestrator.changes.git import SUBMODULE, Blobs, Git, GitError, lines, object_id
 from moot_orchestrator.changes.listing import TreeEntry, each_entry, entries
-from moot_orchestrator.changes.records import FileChange
+from moot_orchestrator.changes.records import (
+    LINE_CHARS,
+    SHORT_ID,
+    WHOLE_TREE,
+    FileChange,
+    line_mark,
+)
 from moot_orchestrator.changes.text import file_text, path_text
 from moot_orchestrator.errors import InputError, StoreError
 from moot_orchestrator.records import Snapshot
@@ -252,6 +259,21 @@ class StoredTree:
     def read(self, path: str) -> str | None:
         entry = self.files.get(path)
         return file_text(self._blobs.read(entry.id)) if entry else None
+
+    def blob(self, path: str) -> str:
+        if path == WHOLE_TREE:
+            return self.id
+        entry = self.files.get(path) or self.entries.get(path.encode(errors="replace"))
+        return entry.id[:SHORT_ID] if entry else ""
+
+    def count(self, lines: Collection[str]) -> Counter[str]:
+        if not lines:
+            return Counter()
+        patterns = "\n".join(line[:LINE_CHARS] for line in lines).encode(errors="replace")
+        with self._vault.workspace(self.id) as git:
+            found = git.run("grep", "-hIF", "-f", "-", self.id, feed=patterns, ok=(0, 1))
+        marks = Counter(map(line_mark, found.decode(errors="replace").split("\n")))
+        return Counter({line: marks[line_mark(line)] for line in lines})
 
     def content(self, name: bytes) -> bytes:
         return self._blobs.read(self.entries[name].id)

@@ -17,7 +17,9 @@ from moot_orchestrator.changes.records import Tree
 from moot_orchestrator.engine import spares
 from moot_orchestrator.engine.history import StepHistory, build
 from moot_orchestrator.engine.replies.names import reference
+from moot_orchestrator.engine.store_reader import StoreReader
 from moot_orchestrator.errors import MootError
+from moot_orchestrator.findings.ledger import Entry
 from moot_orchestrator.prompts import Prompts, fence
 from moot_orchestrator.records import (
     Environment,
@@ -29,6 +31,7 @@ from moot_orchestrator.records import (
     Run,
     ScriptRun,
     Seat,
+    Snapshot,
     Step,
     digest,
 )
@@ -54,7 +57,10 @@ class Replay:
 
     run: Run
     history: StepHistory
-    open_tree: Callable[[], Tree | None]
+    open_tree: Callable[[Snapshot], Tree]
+    store: StoreReader | None = None
+    entries: list[Entry] = field(default_factory=list)
+    """What the flow has added to its project's ledger."""
     missing: list[Step] = field(default_factory=list)
     _zipped: list[bytes] = field(default_factory=list)
     """The missing steps' questions, compressed: a large change has hundreds of megabytes."""
@@ -149,7 +155,7 @@ def _fits(step: Step, model: type[BaseModel], data: Mapping[str, Any]) -> bool:
 current: ContextVar[Replay] = ContextVar("replay")
 
 
-def _replay() -> Replay:
+def this_replay() -> Replay:
     try:
         return current.get()
     except LookupError:
@@ -169,8 +175,8 @@ class Asked(Generic[T]):
     @property
     def step(self) -> Step:
         """Its record: why it failed, its usage, and the patch of a writable step."""
-        if self._position >= _replay().settled:
-            _replay().settle()
+        if self._position >= this_replay().settled:
+            this_replay().settle()
         return self._step
 
     @property
@@ -203,6 +209,8 @@ def ask(
     reuse: str = "",
     reuse_checks_code: bool = False,
     reuse_stale: bool = False,
+    reuse_told: Iterable[str] = (),
+    confirms: str = "",
     moved: Moved | None = None,
     final: Failure | None = None,
 ) -> Asked[T]:
@@ -211,7 +219,7 @@ def ask(
     `final` is a failure that the flow answers with other steps. A resume does not ask again after
     it: a success would then discard what those steps found.
     """
-    replay = _replay()
+    replay = this_replay()
     flow_prompt = ""
     if earlier := replay.session(seat):
         flow_prompt = digest(prompt.rstrip())
@@ -231,6 +239,8 @@ def ask(
         reuse=reuse,
         reuse_checks_code=reuse_checks_code,
         reuse_stale=reuse_stale,
+        reuse_told=tuple(reuse_told),
+        confirms=confirms,
         moved=moved,
     )
     position = len(replay.used)
@@ -251,7 +261,7 @@ def run_test(seat: Seat, command: str, *, key: str) -> Asked[ScriptRun]:
 
 
 def _run(seat: Seat, script: str, key: str, **where: Any) -> Asked[ScriptRun]:
-    replay = _replay()
+    replay = this_replay()
     question = Question(
         key=key,
         role="proof",
@@ -267,7 +277,7 @@ def _run(seat: Seat, script: str, key: str, **where: Any) -> Asked[ScriptRun]:
 
 def environment() -> Environment | None:
     """How the run's project is made ready, or None if nothing of it may be run."""
-    return _replay().run.environment
+    return this_replay().run.environment
 
 
 def gather(steps: Iterable[Asked[T]]) -> list[T | None]:
@@ -278,7 +288,7 @@ def gather(steps: Iterable[Asked[T]]) -> list[T | None]:
 
 def pause(question: str, choices: Sequence[str] = (), *, key: str, free_text: bool = True) -> str:
     """Wait for a person's answer. Until it comes, the run holds no worker and no terminal."""
-    replay = _replay()
+    replay = this_replay()
     replay.settle()
     asked = Pause(
         id=digest(key, question)[:16],
@@ -295,9 +305,10 @@ def pause(question: str, choices: Sequence[str] = (), *, key: str, free_text: bo
 
 def draft(result: Result) -> None:
     """Record the result so far, which becomes the report of a dry, paused or stopped run."""
-    _replay().draft = result
+    this_replay().draft = result
 
 
 def snapshot() -> Tree | None:
     """The content that the run's agents see, or None if it was started outside a repository."""
-    return _replay().open_tree()
+    replay = this_replay()
+    return replay.open_tree(replay.run.snapshot) if replay.run.snapshot else None

@@ -2,32 +2,21 @@
 
 import functools
 import hashlib
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
 
 from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.material import Material
+from moot_orchestrator.engine.store_reader import StoreReader
 from moot_orchestrator.records import Event, Failure, Pause, Question, Run, Step
 
 MAX_ASKS = 5
 """How often one key may be asked in a generation, so that an unstable flow stops spending."""
 
-_HASH_IN_KEY = re.compile(r"(?<=/)[0-9a-f]{5,}(-[0-9a-f]{5,})?(?=/|$)")
-
 
 class Diverged(BaseException):
     """The flow asks something else than it did when the step was recorded."""
-
-
-class StoreReader(Protocol):
-    """What a replay reads of a store. Flows import this module, and may import no store."""
-
-    def question(self, run_id: str, step_id: str) -> Question: ...
-
-    def events(self, run_id: str, after: str = "") -> list[Event]: ...
 
 
 @functools.cache
@@ -124,26 +113,9 @@ class StepHistory:
         yield from (step for step in unused if step.digest == asked)
         # If the same build asks differently after new replies, that is no mere rewording.
         reworded = [s for s in unused if s.build != build() or not self._predates_replies(s)]
-        rekeyed = self._rekeyed.get(_without_hashes(question.key))
-        if self._store and (reworded or rekeyed):
+        if self._store and reworded:
             wanted = self._material_of(question)
-            for step in (*reworded, *(rekeyed or {}).get(wanted.index, ())):
-                if step.id not in self._taken and self._material(step).matches(wanted):
-                    yield step
-
-    @functools.cached_property
-    def _rekeyed(self) -> dict[str, dict[str, list[Step]]]:
-        """Another build's replies whose keys hold a hash, which this build may compute otherwise.
-
-        By the key without its hashes, and then by the material's index.
-        """
-        found: dict[str, dict[str, list[Step]]] = defaultdict(lambda: defaultdict(list))
-        for key, steps in self._by_key.items():
-            if self._store and self._built_in and (plain := _without_hashes(key)) != key:
-                for step in steps:
-                    if step.state == "done" and step.build != build():
-                        found[plain][self._material(step).index].append(step)
-        return found
+            yield from (step for step in reworded if self._material(step).matches(wanted))
 
     @functools.cached_property
     def _pauses(self) -> list[tuple[Pause, int]]:
@@ -186,7 +158,3 @@ class StepHistory:
     def _predates_replies(self, step: Step) -> bool:
         """Whether a step that the flow has waited for was asked again after this one."""
         return step.generation < self._generation or self._order[step.id] < self._last_replaced
-
-
-def _without_hashes(key: str) -> str:
-    return _HASH_IN_KEY.sub("#", key)

@@ -32,7 +32,7 @@ class Material:
     def of_built_in(cls, question: Question, answers: Iterable[str]) -> "Material":
         """Moot's flows fence all content, except a person's answer, which has its own lines."""
         options = {name for name in Question.model_fields if name.startswith("reuse")}
-        facts = _fields(question, *options, "key")
+        facts = _fields(question, *options, "key", "confirms")
         data = {name: digest(value) for name, value in facts.pop("data").items()}
         del facts["seat"]["timeout"], facts["seat"]["retries"]
         shown_answers = sorted(
@@ -45,11 +45,6 @@ class Material:
         """In a user's flow every word counts, except those that Moot adds for a session."""
         facts = digest(_fields(question), _flow_prompt(question))
         return cls(facts, tuple(_quotes(question.prompt)), {})
-
-    @property
-    def index(self) -> str:
-        """A hash that is equal for any two materials that match."""
-        return digest(self.facts, sorted(self._texts))
 
     def matches(self, other: "Material") -> bool:
         """A prompt may have its sections reordered, or its fences relabelled, but not both."""

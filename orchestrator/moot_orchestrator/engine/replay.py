@@ -27,10 +27,9 @@ def replay(
 ) -> tuple[Replay, Result | None]:
     """Run the flow until it waits. The result is None unless it came to its end.
 
-    The store is only read, for the questions and pauses that an earlier Moot worded otherwise.
+    The store holds the ledger, and the questions and pauses that an earlier Moot worded otherwise.
     """
-    tree = functools.cache(lambda: open_tree(run.snapshot) if run.snapshot else None)
-    state = Replay(run, StepHistory(run, steps, store), tree)
+    state = Replay(run, StepHistory(run, steps, store), functools.cache(open_tree), store)
     token = current.set(state)
     try:
         value = registry.load(run.flow).call(input)
@@ -78,6 +77,9 @@ def advance(
         detail = str(error) if known else f"The flow raised {type(error).__name__}: {error}"
         store.update(run.stopped("crashed", detail))
         return []
+    # First, so that no verdict is ever stored without the findings that it rests on.
+    if run.snapshot and not run.evaluation:
+        store.append(run.snapshot.project, state.entries)
     run = run.but(detail="")  # A watcher may have noted that it waits for a worker.
     if result is not None:
         run = run.but(state="finished", verdict=result.verdict, ended=time.time())

@@ -53,5 +53,5 @@ class Status(Record):
     """Why no run or step can start, with the remedy: Redis is full. It names no address."""
     warnings: tuple[str, ...] = ()
     """What may go wrong with Redis later: it is nearly full, or could lose runs."""
-    now: float | None = None
+    now: float = 0
     """The cluster's time, which is that of Redis. Each step's `started` is by this clock."""

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from moot_orchestrator.changes.records import FileChange, Row
+from moot_orchestrator.changes.records import FileChange, Row, line_mark
 from moot_orchestrator.findings.outline import Outline
 from moot_orchestrator.records import digest
-from moot_orchestrator.results import DiffLine, Excerpt, Finding, Locator
+from moot_orchestrator.results import DiffLine, Excerpt, Finding, Locator, Place
 
 _PREFIXES = ("./", "/work/", "a/", "b/")
 WIDTH = 240
@@ -47,13 +47,25 @@ class Places:
         lines = (self.lines(path) or [])[start - 1 : line + around]
         return Excerpt(start=start, lines=tuple(map(clipped, lines)))
 
+    def place(self, path: str, line: int) -> Place:
+        return Place(
+            file=path,
+            line=line,
+            anchored=self.has(path, line),
+            excerpt=self.excerpt(path, line),
+            position=self.position(path, line),
+        )
+
     def find(self, path: str, code: str) -> list[int]:
         """The lines that hold this line of an excerpt, however they are indented."""
+        return self.marked(path, line_mark(code))
+
+    def marked(self, path: str, mark: str) -> list[int]:
         if path not in self._numbers:
             self._numbers[path] = defaultdict(list)
             for number, text in enumerate(self.lines(path) or (), 1):
-                self._numbers[path][clipped(text).strip()].append(number)
-        return self._numbers[path].get(code, [])
+                self._numbers[path][line_mark(text)].append(number)
+        return self._numbers[path].get(mark, [])
 
     def outline(self, path: str) -> Outline:
         if path not in self._outlines:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from moot_orchestrator.findings.history import dismissal_of
 from moot_orchestrator.findings.revisions import as_applied
 from moot_orchestrator.records import Run, Severity, Verdict
 from moot_orchestrator.results import Dismissal, Finding, Gate, Result
@@ -14,6 +13,10 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 def reaches(severity: Severity, threshold: Severity) -> bool:
     return SEVERITIES.index(severity) <= SEVERITIES.index(threshold)
+
+
+def highest(*severities: Severity) -> Severity:
+    return min(severities, key=SEVERITIES.index)
 
 
 def rank(findings: Iterable[Finding]) -> list[Finding]:
@@ -30,6 +33,10 @@ def rank(findings: Iterable[Finding]) -> list[Finding]:
     )
 
 
+def blocks(finding: Finding, fail_on: Severity) -> bool:
+    return finding.stands and reaches(finding.severity, fail_on)
+
+
 def can_block(finding: Finding, gate: Gate) -> bool:
     """Whether it holds up the verdict for as long as it stands."""
     return reaches(finding.severity, gate.fail_on) and (finding.proved or not gate.require_proof)
@@ -40,9 +47,7 @@ def only_read(findings: Iterable[Finding], gate: Gate) -> list[Finding]:
     return [
         finding
         for finding in findings
-        if finding.stands
-        and reaches(finding.severity, gate.fail_on)
-        and not can_block(finding, gate)
+        if blocks(finding, gate.fail_on) and not can_block(finding, gate)
     ]
 
 
@@ -74,13 +79,22 @@ def judged(
     return result.but(verdict=verdict(result.findings, result.gate)) if result.gate else result
 
 
+def covers(dismissal: Dismissal, finding: Finding) -> bool:
+    """A dismissal holds only while nobody rates its finding higher than it was then."""
+
+    def claimed(one: Finding) -> Severity:
+        return highest(one.severity, *(claim.severity for claim in one.claims))
+
+    was = dismissal.finding
+    return reaches(was.severity, finding.severity) and reaches(claimed(was), claimed(finding))
+
+
 def with_dismissals(findings: Iterable[Finding], dismissals: Sequence[Dismissal]) -> list[Finding]:
-    by_id = {dismissal.finding.id: dismissal for dismissal in dismissals}
-    dismissed = {name: dismissal.finding for name, dismissal in by_id.items()}
+    by_id = {name: d for d in dismissals for name in (*d.finding.aliases, d.finding.id)}
 
     def marked(finding: Finding) -> Finding:
-        if name := dismissal_of(finding, dismissed):
-            known = by_id[name]
+        known = next((by_id[n] for n in (finding.id, *finding.aliases) if n in by_id), None)
+        if known and covers(known, finding):
             return finding.but(status="dismissed", reason=known.reason, dismissed_by=known.user)
         return finding
 

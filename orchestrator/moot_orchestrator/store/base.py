@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 from pydantic import TypeAdapter
 
 from moot_orchestrator.errors import NotFound
+from moot_orchestrator.findings.ledger import Entry
 from moot_orchestrator.records import Event, Question, Run, Step, Turn, Usage
 from moot_orchestrator.store.listing import EVERY_RUN, RunFilter
 
@@ -72,6 +73,12 @@ class Store(Protocol):
 
     def events(self, run_id: str, after: str = "", wait: float = 0) -> list[Event]:
         """The next events, in order; if there are none, waits that many seconds for one."""
+
+    def append(self, project: str, entries: Sequence[Entry]) -> None:
+        """Add to a project's ledger those that it lacks. Nothing ever leaves it."""
+
+    def entries(self, project: str, tags: Iterable[str]) -> list[Entry]:
+        """The ledger's entries that have any of these tags, in the order of their arrival."""
 
     def get(self, table: str, key: str) -> str | None:
         """Read a small record that outlives runs, such as a shared result or a token."""

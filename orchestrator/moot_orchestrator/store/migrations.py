@@ -2,13 +2,15 @@
 
 import sqlite3
 import time
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from moot_orchestrator.errors import StoreError
+from moot_orchestrator.findings import old_formats
 from moot_orchestrator.records import Run
+from moot_orchestrator.store import ledger_rows
 from moot_orchestrator.store.base import POSITION_STEP
 from moot_orchestrator.store.listing import label
 
@@ -35,8 +37,6 @@ class Migration:
     """Runs in the same transaction that records the new format."""
     redis: str
     """Lua. Redis undoes nothing of a script that fails, so it must be safe to run again."""
-    folder: Callable[[Path], None]
-    """Changes a run's folder before it is written again. It too must be safe to run again."""
     redis_arguments: Callable[[Any], list[str]] = lambda client: []
     """Works out with a Redis client what Lua cannot. The script gets it as ARGV."""
 
@@ -91,11 +91,49 @@ end
 """
 
 
-def _keep_folder(folder: Path) -> None:
-    """The files keep their names and places."""
+def _sqlite_ledger(db: sqlite3.Connection) -> None:
+    """Formats 1 and 2 knew findings only from the runs that had made them."""
+    for table in ledger_rows.SQLITE_TABLES:
+        db.execute(table)
+    results = db.execute(
+        "SELECT record, zipped FROM runs JOIN documents ON run = id AND name = 'result' "
+        "ORDER BY position"
+    )
+    found = old_formats.of_store(
+        ((Run.model_validate_json(run), _unzipped(result)) for run, result in results),
+        dict(db.execute("SELECT key, value FROM items WHERE name = 'applied'")),
+        db.execute("SELECT name, value FROM items WHERE name GLOB 'dismissals:*'").fetchall(),
+    )
+    for project, entries in found.items():
+        ledger_rows.insert(db, project, entries)
+    db.execute("DELETE FROM items WHERE name GLOB 'dismissals:*' OR name = 'branches'")
 
 
-MIGRATIONS = (Migration(2, _index_sqlite_runs, _INDEX_REDIS_RUNS, _keep_folder, _redis_labels),)
+def _redis_ledger(client: Any) -> list[str]:
+    def results() -> Iterator[tuple[Run, str | None]]:
+        for key in (b"moot:run:" + run_id for run_id in client.zrange("moot:runs", 0, -1)):
+            if record := client.hget(key, "record"):
+                result = client.hget(key + b":documents", "result")
+                yield Run.model_validate_json(record), result and _unzipped(result)
+
+    applied = {run.decode(): v.decode() for run, v in client.hgetall("moot:table:applied").items()}
+    dismissals = [
+        (key.decode().removeprefix("moot:table:"), value.decode())
+        for key in set(client.scan_iter("moot:table:dismissals:*", 1000))
+        for value in client.hvals(key)
+    ]
+    found = old_formats.of_store(results(), applied, dismissals)
+    return [value for pair in found.items() for value in ledger_rows.lua_arguments(*pair)]
+
+
+def _unzipped(document: bytes) -> str:
+    return zlib.decompress(document).decode()
+
+
+MIGRATIONS = (
+    Migration(2, _index_sqlite_runs, _INDEX_REDIS_RUNS, _redis_labels),
+    Migration(3, _sqlite_ledger, f"{ledger_rows.LUA}append_entries(1)", _redis_ledger),
+)
 FORMAT = MIGRATIONS[-1].to
 
 

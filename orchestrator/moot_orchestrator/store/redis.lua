@@ -1,5 +1,5 @@
 -- Every change to the cluster's state that must be atomic. ARGV[1] names the operation.
--- redis_link.py puts a line of flags before this, which says whether a full Redis refuses it.
+-- redis_link.py puts ledger.lua before this, and a line that says whether a full Redis refuses it.
 --
 -- All keys start with "moot:". Records are JSON that Lua stores as given and never rewrites.
 --
@@ -15,6 +15,8 @@
 --   run:ID:replayers       set     the workers that began its replay, while the run is due
 --   run:ID:declined        set     the workers that failed at it for a reason of their own
 --   table:NAME             hash    small records; "expiring" is the zset of [NAME,KEY] by age
+--   ledger:PROJECT         hash    number -> entry, counted from 1; never pruned
+--   ledger:PROJECT:tags    hash    tag -> the numbers of the entries that have it
 --   snapshot:NAME          hash    a git pack in numbered chunks, and the snapshots it builds on
 --   snapshots              zset    snapshot names by last use; "project:ID" has one project's, by age
 --   upload:RANDOM          hash    a pack on its way in; expires
@@ -482,6 +484,10 @@ end
 -- These do nothing. Each answer brings the time, and a full Redis refuses the second.
 function operations.clock() end
 function operations.room() end
+
+function operations.append()
+  append_entries(3)
+end
 
 function operations.put(entry, value)
   call('HSET', 'table:' .. entry.table, entry.key, value)

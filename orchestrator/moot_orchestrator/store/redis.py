@@ -5,14 +5,16 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
+from moot_orchestrator.findings.ledger import Entry, parsed
 from moot_orchestrator.records import Event, Offer, Question, Run, Step, Turn, Usage
+from moot_orchestrator.store import ledger_rows
 from moot_orchestrator.store.base import POSITION_STEP, Change, Documents, T
 from moot_orchestrator.store.listing import EVERY_RUN, RunFilter, label
 from moot_orchestrator.store.redis_link import Link
 
 PAGE = 100
 SCAN = 1000
-"""The labels that one script looks through, while Redis can do nothing else."""
+"""The labels or entries that one command looks through, while Redis can do nothing else."""
 ANY_WORKER = "*"
 
 
@@ -98,6 +100,15 @@ class RedisStore(Documents):
                     for number, fields in entries
                 ]
 
+    def append(self, project: str, entries: Sequence[Entry]) -> None:
+        if entries:
+            self.link.script("append", None, *ledger_rows.lua_arguments(project, entries))
+
+    def entries(self, project: str, tags: Iterable[str]) -> list[Entry]:
+        listed = self._fields(f"ledger:{project}:tags", list(tags))
+        numbers = sorted({int(number) for numbers in listed for number in numbers.split()})
+        return parsed(self._fields(f"ledger:{project}", numbers))
+
     def get(self, table: str, key: str) -> str | None:
         value = self.link.call("HGET", f"table:{table}", key)
         return None if value is None else str(value.decode())
@@ -126,6 +137,10 @@ class RedisStore(Documents):
 
     def close(self) -> None:
         self.link.close()
+
+    def _fields(self, key: str, names: Sequence[object]) -> list[str]:
+        pages = (names[start : start + SCAN] for start in range(0, len(names), SCAN))
+        return [v.decode() for page in pages for v in self.link.call("HMGET", key, *page) if v]
 
     def _read(self, run_id: str, name: str) -> str | None:
         zipped = self.link.call("HGET", f"run:{run_id}:documents", name)

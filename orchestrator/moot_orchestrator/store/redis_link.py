@@ -13,6 +13,7 @@ from redis.exceptions import NoPermissionError
 from redis.retry import Retry
 
 from moot_orchestrator.errors import StoreError
+from moot_orchestrator.store import ledger_rows
 from moot_orchestrator.store.migrations import FORMAT, pending
 from moot_orchestrator.store.redis_errors import explained
 
@@ -51,7 +52,7 @@ class Link:
         self.where: str = self.options.get("path") or f"{host}:{port}"
         source = resources.files(__package__).joinpath("redis.lua").read_text()
         self._needs_room, self._goes_on = (
-            self._redis.register_script(f"#!lua flags={flags}\n{source}")
+            self._redis.register_script(f"#!lua flags={flags}\n{ledger_rows.LUA}{source}")
             for flags in ("no-cluster", "no-cluster,allow-oom")
         )
         try:

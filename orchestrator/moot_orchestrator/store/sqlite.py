@@ -2,6 +2,7 @@
 
 import fcntl
 import functools
+import json
 import sqlite3
 import threading
 import time
@@ -13,7 +14,9 @@ from typing import Any, Concatenate, ParamSpec
 
 from moot_orchestrator.disk import is_full, ran_out
 from moot_orchestrator.errors import DiskFull, StoreError
+from moot_orchestrator.findings.ledger import Entry, parsed
 from moot_orchestrator.records import Event, Question, Run, Step, Turn, Usage
+from moot_orchestrator.store import ledger_rows
 from moot_orchestrator.store.base import POSITION_STEP, Change, Documents, T
 from moot_orchestrator.store.listing import EVERY_RUN, RunFilter, label
 from moot_orchestrator.store.migrations import FORMAT, LABELS_TABLE, pending
@@ -35,6 +38,7 @@ CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT,
     run TEXT REFERENCES runs ON DELETE CASCADE, record TEXT);
 CREATE INDEX events_by_run ON events (run, id);
 CREATE TABLE items (name TEXT, key TEXT, value TEXT, written REAL, UNIQUE (name, key));
+{";".join(ledger_rows.SQLITE_TABLES)};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -211,6 +215,17 @@ class SqliteStore(Documents):
                 # Only this process's writes notify, so poll for the others'.
                 self._changed.wait(POLL_SECONDS)
         return [Event.model_validate_json(record).but(id=str(number)) for number, record in rows]
+
+    @_making_room
+    def append(self, project: str, entries: Sequence[Entry]) -> None:
+        if entries:
+            with self._transaction():
+                ledger_rows.insert(self._db, project, entries)
+
+    def entries(self, project: str, tags: Iterable[str]) -> list[Entry]:
+        query = """SELECT record FROM ledger WHERE number IN (SELECT number FROM ledger_tags
+            WHERE project = ? AND tag IN (SELECT value FROM json_each(?))) ORDER BY number"""
+        return parsed([record for (record,) in self._rows(query, project, json.dumps([*tags]))])
 
     def get(self, table: str, key: str) -> str | None:
         rows = self._rows("SELECT value FROM items WHERE name = ? AND key = ?", table, key)

@@ -5,25 +5,24 @@ not: a rebase, a reworded commit or the last review itself changes it.
 """
 
 import posixpath
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from moot_orchestrator.changes.guidance import applies
-from moot_orchestrator.changes.records import Change, FileChange, Origin, Scope
+from moot_orchestrator.changes.records import Change, FileChange, Scope
 from moot_orchestrator.changes.render import listed, quoted
-from moot_orchestrator.findings.history import CLAIM_CHARS, is_open
+from moot_orchestrator.findings.ledger import CLAIM_CHARS
 from moot_orchestrator.findings.verdict import rank
 from moot_orchestrator.flows.changeset import functions
+from moot_orchestrator.flows.changeset.request import BackgroundFacts
 from moot_orchestrator.flows.common import guidance
 from moot_orchestrator.flows.common.guidance import GUIDANCE_BYTES, cut
 from moot_orchestrator.flows.common.quoting import json_lines
 from moot_orchestrator.flows.common.verification import Brief
 from moot_orchestrator.prompts import Prompts, fence
-from moot_orchestrator.records import Record
-from moot_orchestrator.results import Finding
+from moot_orchestrator.results import Dismissal, Finding
 
 prompt = Prompts(__file__)
 LISTED_PATHS = 400
@@ -32,7 +31,7 @@ VERIFIER_SHARE = 4
 """A verifier gets a quarter of a seat's room for messages and paths, as there are many."""
 
 
-class Room(NamedTuple):
+class Sizes(NamedTuple):
     """The bytes that each section may take. In all, about a fifth of the model's window."""
 
     guidance: int = GUIDANCE_BYTES
@@ -45,89 +44,76 @@ class Room(NamedTuple):
     dismissals: int = 4_000
 
 
-class DismissalNote(Record):
-    id: str
-    file: str
-    claim: str
-    reason: str
-
-
-class BackgroundFacts(Record):
-    """What is gathered where a review starts."""
-
-    share: float = 1.0
-    """How much of the full room the smallest window on the panel allows."""
-    origins: tuple[Origin, ...] = ()
-    dismissals: tuple[DismissalNote, ...] = ()
-
-
 @dataclass(frozen=True)
 class Background:
     """`halvings` says how often a prompt was too long. Each time halves every section."""
 
     change: Change
     files: Sequence[FileChange]
-    facts: BackgroundFacts | None = None
-    """None for an earlier release's run. New sections would make it pay for its steps again."""
+    facts: BackgroundFacts
     intent: str = ""
     earlier: Sequence[Finding] = ()
+    """The open findings, and the claims that a verifier refuted."""
+    dismissals: Sequence[Dismissal] = ()
     read: Callable[[str], str | None] = lambda path: None
     _cut_guidance: set[str] = field(default_factory=set)
     _overviews: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def conventions(self, paths: Iterable[str], halvings: int = 0) -> str:
-        names = self._with_old_names(paths) if self.facts else set(paths)
+        names = self._with_old_names(paths)
         texts = guidance_for(self.change, names)
-        shown = guidance.fitted(texts, self._room(halvings).guidance)
+        shown = guidance.fitted(texts, self._sizes(halvings).guidance)
         self._cut_guidance.update(name for name in texts if shown.get(name) != texts[name])
         return guidance.section(shown)
 
     def stated_intent(self, halvings: int = 0) -> str:
-        text = cut(self.intent, max(self._room(halvings).intent, LEAST_INTENT))
+        text = cut(self.intent, max(self._sizes(halvings).intent, LEAST_INTENT))
         return text and prompt("intent", intent=fence("intent", text))
 
     def messages(self, halvings: int = 0) -> str:
-        return self._messages(self._room(halvings).messages)
+        return self._messages(self._sizes(halvings).messages)
 
     def overview(self, halvings: int = 0, divisor: int = 1) -> str:
         """The changed paths and the commit messages."""
-        room = self._room(halvings)
-        sizes = room.paths // divisor, room.messages // divisor
+        full = self._sizes(halvings)
+        sizes = full.paths // divisor, full.messages // divisor
         if sizes not in self._overviews:
             self._overviews[sizes] = joined(self._paths(sizes[0]), self._messages(sizes[1]))
         return self._overviews[sizes]
 
     def passages(self, files: Sequence[FileChange], halvings: int = 0) -> list[functions.Passage]:
-        return functions.around(files, self.read, self._room(halvings).functions)
+        return functions.around(files, self.read, self._sizes(halvings).functions)
 
     def history(self, paths: Sequence[str], halvings: int = 0) -> str:
         """Where these files' removed lines came from, and what earlier reviews said of them."""
-        if self.facts is None:
-            return ""
-        room, names = self._room(halvings), self._with_old_names(paths)
+        sizes, names = self._sizes(halvings), self._with_old_names(paths)
         origins = [
             f"{origin.commit[:12]} in {listed(where, 5)}\n{origin.message}\n"
             for origin in self.facts.origins
             if (where := [path for path in origin.paths if path in names])
         ]
-        dismissed = {note.id for note in self.facts.dismissals}
         findings = [
             finding.model_dump(include={"file", "line", "severity", "status"})
             | {"claim": cut(finding.claim, CLAIM_CHARS)}
-            for finding in rank(old for old in self.earlier if old.file in names)
-            if is_open(finding) and dismissed.isdisjoint((finding.id, *finding.aliases))
+            | ({} if finding.stands else {"grounds": cut(finding.reason, CLAIM_CHARS)})
+            for finding in sorted(rank(self.earlier), key=lambda finding: not finding.stands)
+            if finding.file in names
         ]
-        notes = [n.model_dump(exclude={"id"}) for n in self.facts.dismissals if n.file in names]
+        # Who dismissed them is not sent to models.
+        notes = [
+            {"file": given.finding.file, "claim": cut(given.finding.claim, CLAIM_CHARS)}
+            | {"reason": cut(given.reason, CLAIM_CHARS)}
+            for given in sorted(self.dismissals, key=lambda given: -given.time)
+            if given.finding.file in names
+        ]
         return joined(
-            _section("origins", "\n".join(origins), room.origins),
-            _section("findings", json_lines(findings), room.findings),
-            _section("dismissals", json_lines(notes), room.dismissals),
+            _section("origins", "\n".join(origins), sizes.origins),
+            _section("findings", json_lines(findings), sizes.findings),
+            _section("dismissals", json_lines(notes), sizes.dismissals),
         )
 
     def for_verifier(self, finding: Finding) -> Brief:
         """Only the guidance for the finding's own files, so that no other path voids its ruling."""
-        if self.facts is None:
-            return Brief()
         paths = [finding.file, *(claim.file for claim in finding.claims)]
         return Brief(
             lasting=joined(self.stated_intent(), self.conventions(paths)),
@@ -139,15 +125,13 @@ class Background:
         for paths in shards:
             self.conventions(paths)
         notes = guidance.cut_note(self._cut_guidance)
-        size = max(self._room(0).intent, LEAST_INTENT)
+        size = max(self._sizes(0).intent, LEAST_INTENT)
         if len(self.intent.encode()) > size:
             notes += (f"Agents were given the first {size:,} bytes of the intent only.",)
         return notes
 
-    def _room(self, halvings: int) -> Room:
-        if self.facts is None:
-            return Room(guidance=sys.maxsize, paths=sys.maxsize, functions=0)
-        return Room(*(int(size * self.facts.share) >> halvings for size in Room()))
+    def _sizes(self, halvings: int) -> Sizes:
+        return Sizes(*(int(size * self.facts.share) >> halvings for size in Sizes()))
 
     def _with_old_names(self, paths: Iterable[str]) -> set[str]:
         """Moving a file must not take it away from its rules or its history."""
@@ -155,10 +139,7 @@ class Background:
         return names | {f.old_path for f in self.files if f.old_path and f.path in names}
 
     def _messages(self, size: int) -> str:
-        text = "\n\n".join(self.change.messages)
-        if self.facts is None:  # Such a run counted characters.
-            size = len(text[:size].encode())
-        text = cut(text, size)
+        text = cut("\n\n".join(self.change.messages), size)
         return text and f"What its author says of it:\n\n{fence('commit messages', text)}"
 
     def _paths(self, size: int) -> str:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from moot_orchestrator.changes.guidance import WHOLE
-from moot_orchestrator.changes.records import Change, FileChange
+from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.changes.render import (
     LEGEND,
     estimate_tokens,
@@ -16,6 +17,7 @@ from moot_orchestrator.changes.shards import Shard
 from moot_orchestrator.engine.api import Asked, ask
 from moot_orchestrator.flows.changeset import functions
 from moot_orchestrator.flows.changeset.background import Background, joined
+from moot_orchestrator.flows.changeset.request import ChangesetRequest
 from moot_orchestrator.flows.common.replies import Review
 from moot_orchestrator.prompts import Prompts, fence
 from moot_orchestrator.records import Moved, Seat, Snapshot, digest
@@ -30,24 +32,25 @@ OUTLINE_SHARE = 3
 
 @dataclass(frozen=True)
 class Briefing:
-    change: Change
-    files: Sequence[FileChange]
-    """The whole change as it stands in this round."""
+    background: Background
+    told: Sequence[str]
+    second_look: bool = False
+    """Whether the shards hold only what is new since an earlier review."""
     prefix: str = ""
     patch: str = ""
     earlier: str = ""
     """What a later round's seats should know of the one before, already fenced."""
-    background: Background | None = None
-    """Set for each round, once its tree and its earlier findings are known."""
-    second_look: bool = False
-    """Whether the shards hold only what is new since an earlier review."""
+
+    @classmethod
+    def of(cls, request: ChangesetRequest, files: Sequence[FileChange] = ()) -> Self:
+        """`files` is the change as it stands in a later round."""
+        change = request.change
+        background = Background(change, files or change.files, request.background, request.intent)
+        return cls(background, request.told, request.second_look is not None)
 
     @property
-    def _background(self) -> Background:
-        return self.background or Background(self.change, self.files)
-
-    def notes(self, shards: Sequence[Shard]) -> tuple[str, ...]:
-        return self._background.notes(shard.paths for shard in shards)
+    def files(self) -> Sequence[FileChange]:
+        return self.background.files
 
     def ask_seats(
         self,
@@ -64,7 +67,7 @@ class Briefing:
         `stale`: a result that saw another snapshot will do. `halves`: if the shard is too long,
         its halves are asked instead. `halved`: how often that has happened.
         """
-        paths, background = shard.paths, self._background
+        paths, background = shard.paths, self.background
         guidance, intent = background.conventions(paths, halved), background.stated_intent(halved)
         passages = background.passages(shard.files, halved)
         template, whole = "review", ""
@@ -98,6 +101,7 @@ class Briefing:
                 else {"hunks": spans},
                 patch=self.patch,
                 reuse=reuse,
+                reuse_told=self.told,
                 reuse_stale=stale,
                 final="too_long" if halves else None,
             )
@@ -110,7 +114,7 @@ class Briefing:
         if halved:
             text = outline(self.files, estimate_tokens(text) >> halved)
         summary = fence("outline", text)
-        background = self._background
+        background = self.background
         guidance, intent = background.conventions([WHOLE], halved), background.stated_intent(halved)
         context = joined(intent, background.messages(halved))
         return ask(
@@ -122,6 +126,7 @@ class Briefing:
             patch=self.patch,
             reuse=digest(self._text("across", intent, guidance, summary, "")),
             reuse_checks_code=True,
+            reuse_told=self.told,
             final="too_long" if halved < OUTLINE_HALVINGS else None,
         )
 
@@ -132,7 +137,7 @@ class Briefing:
         reviewed = set(paths)
         files = [file for file in self.files if file.path in reviewed]
         summary = fence("outline", outline(files, tokens // OUTLINE_SHARE))
-        background = self._background
+        background = self.background
         guidance, intent = background.conventions(paths), background.stated_intent()
         context = joined(intent, background.messages())
         since = {snapshot.tree: snapshot for snapshot in saw}
@@ -147,6 +152,7 @@ class Briefing:
             reuse=digest(
                 tree_id, sorted(since), self._text("moved", intent, guidance, summary, "")
             ),
+            reuse_told=self.told,
             moved=Moved(since=tuple(since.values()), tokens=tokens),
             final="too_long",
         )

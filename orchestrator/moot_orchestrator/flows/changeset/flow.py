@@ -1,164 +1,136 @@
-"""The changeset review: size the panel, review, merge, verify, debate, and compute a verdict."""
+"""The changeset review: size the panel, review, merge, settle the findings, and give a verdict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from moot_orchestrator.changes.records import Change
+from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.changes.shards import Shard, split
 from moot_orchestrator.engine.api import draft, environment, snapshot
-from moot_orchestrator.findings.comparison import Comparison
-from moot_orchestrator.findings.history import dismissed_among
+from moot_orchestrator.findings.ledger import by_finding
 from moot_orchestrator.findings.places import Places
-from moot_orchestrator.findings.verdict import rank, reaches, verdict
-from moot_orchestrator.flows.changeset.background import Background, BackgroundFacts
+from moot_orchestrator.findings.state import dismissal
+from moot_orchestrator.findings.verdict import blocks, verdict
+from moot_orchestrator.flows.changeset import second_look
+from moot_orchestrator.flows.changeset.background import Background
 from moot_orchestrator.flows.changeset.briefing import Briefing
-from moot_orchestrator.flows.changeset.carrying import Carrying
-from moot_orchestrator.flows.changeset.earlier import still_relevant, successors, with_proofs_run
-from moot_orchestrator.flows.changeset.options import ChangesetOptions
-from moot_orchestrator.flows.changeset.recognition import recognise
-from moot_orchestrator.flows.changeset.required_proof import require_proof, retry_untried
-from moot_orchestrator.flows.changeset.reviewing import review
-from moot_orchestrator.flows.changeset.second_look import Rulings, SecondLook
+from moot_orchestrator.flows.changeset.listing import Listing
+from moot_orchestrator.flows.changeset.recall import Recall
+from moot_orchestrator.flows.changeset.request import ChangesetRequest
+from moot_orchestrator.flows.changeset.reviewing import Plan, review
 from moot_orchestrator.flows.common import coverage
-from moot_orchestrator.flows.common.brake import Brake
 from moot_orchestrator.flows.common.coverage import Part
+from moot_orchestrator.flows.common.run_ledger import Reviewed, RunLedger
 from moot_orchestrator.flows.common.sizing import SeatDecision, size
-from moot_orchestrator.flows.common.verification import ClaimChecker, undecided
-from moot_orchestrator.records import Seat
-from moot_orchestrator.results import Finding, Gate, Result, Target
+from moot_orchestrator.flows.common.verification import ClaimChecker
+from moot_orchestrator.flows.common.verifier_limit import VerifierLimit
+from moot_orchestrator.results import Dismissal, Gate, Result, Target
 
-NOT_VERIFIED = "It was not verified, as it stood dismissed when this review ran."
 WINDOW_SHARE = 3
 """A shard takes at most a third of a model's window, which must also hold what it reads."""
 
 
-class ChangesetRequest(ChangesetOptions):
-    change: Change
-    panel: tuple[Seat, ...]
-    by_table: bool
-    """The user chose no seats, so the sizing table says which of the panel sit."""
-    verifiers: tuple[Seat, ...]
-    dismissed: tuple[Finding, ...] = ()
-    earlier: tuple[Finding, ...] | None = None
-    """What the last review of this branch left open; None if there was none."""
-    past: tuple[Finding, ...] = ()
-    """As in `ReviewHistory`."""
-    notes: tuple[str, ...] = ()
-    background: BackgroundFacts | None = None
-    second_look: SecondLook | None = None
-
-
 def changeset(request: ChangesetRequest) -> Result:
-    return review_round(request, Briefing(request.change, request.change.files))
+    return review_round(request, Briefing.of(request))[0]
 
 
-def review_round(request: ChangesetRequest, briefing: Briefing) -> Result:
-    tree = snapshot()
-    assert tree is not None, "a changeset is always frozen first"
-    tree = tree.patched(briefing.patch)
-    change, places, look = request.change, Places(tree.read), request.second_look
-    panel = [seat.but(mode="exec") for seat in request.panel]
+def review_round(request: ChangesetRequest, briefing: Briefing) -> tuple[Result, list[Dismissal]]:
+    """The findings are listed as they stand without the dismissals, which may yet be undone."""
+    content = reviewed(request, briefing.files, briefing.patch)
+    recall = Recall(request, content, briefing.prefix)
+    shown = request.second_look.files if request.second_look else briefing.files
 
-    # Size the panel, shard by shard.
-    windows = [seat.agent.context_tokens for seat in panel if seat.agent.context_tokens]
-    tokens = min([request.shard_tokens, *(window // WINDOW_SHARE for window in windows)])
-    shards = split(look.files if look else briefing.files, tokens)
-    sized = [size(panel, shard.files, request.by_table) for shard in shards]
-    plan = [
-        (shard, [seat for seat, sits, _ in decisions if sits and not seat.agent.problem])
-        for shard, decisions in zip(shards, sized, strict=True)
-    ]
-    decisions = [decision for per_shard in sized for decision in per_shard]
+    # Size the panel, and tell it what is known.
+    briefing = replace(briefing, background=_informed(briefing, recall))
+    tokens, decisions, plan = _sized(request, shown)
     parts = [Part(seat, shard.files) for shard, seats in plan for seat in seats]
-    files = {file.path: file for file in briefing.files}
-    now = Comparison(places, files, change.base, change.whole, tree.paths)
-    last = look.with_open(request.earlier or ()) if look else request.earlier or ()
-    carried = {finding.id for finding in look.findings} if look else ()
-    earlier = still_relevant(last, request.past, now, request.fail_on, carried)
-    # A later round of --fix has its own list of what was found.
-    known = [] if briefing.earlier else [old.finding for old in earlier if not old.left]
-    background = Background(
-        change, briefing.files, request.background, request.intent, known, tree.read
-    )
-    briefing = replace(briefing, background=background, second_look=look is not None)
-    pending = tuple(old.was.but(history="not_reexamined") for old in earlier)
-    draft(_tally(request, briefing, decisions, parts, shards, tree.id).but(earlier=pending))
+    draft(_tally(request, briefing, decisions, parts, plan, content.id))
 
     # Review.
-    parts, claims = review(briefing, plan, tokens, tree.id, places, request.quorum)
-    result = _tally(request, briefing, decisions, parts, shards, tree.id)
-    draft(result.but(earlier=pending))
+    parts, claims = review(briefing, plan, tokens, content.id, content.places, request.quorum)
+    read = coverage.coverage(shown, parts, request.quorum)
+    draft(result := _tally(request, briefing, decisions, parts, plan, content.id))
 
-    def so_far(findings: Iterable[Finding]) -> list[Finding]:
-        recorded = rank(now.recorded(finding, request.fail_on) for finding in findings)
-        draft(result.but(findings=tuple(recorded), earlier=pending))
-        return recorded
+    # Merge the claims, with each other and with the findings of earlier reviews.
+    reading = recall.for_claims(claims)
+    ledger = recall.ledger(reading.applying)
+    checker = checker_of(request, briefing, ledger)
+    made = recall.record(checker, reading, claims)
+    recall.catch_up(ledger, claims)
+    listing = Listing(request, checker, result.coverage, reading.landed, made)
+    listing.note_silence(read)
 
-    # Merge, and know again what earlier reviews found.
-    checker = ClaimChecker(
+    # Ask what the findings need, until they need nothing.
+    try:
+        checker.settle()
+    finally:
+        draft(result := listing.filled(result))
+
+    # The verdict.
+    dismissals = [found.dismissed.dismissal for found in ledger.states() if found.dismissed]
+    standing = [f for f in result.findings if not ledger.state(f.id).dismissed]
+    gaps = [*coverage.gaps(read, parts), *recall.gaps(reading), *checker.gaps]
+    if request.require_proof:
+        gaps += checker.proof_gaps(f for f in standing if blocks(f, request.fail_on))
+    gate = Gate(fail_on=request.fail_on, gaps=tuple(gaps), require_proof=request.require_proof)
+    result = result.but(notes=(*result.notes, *checker.limit.notes()))
+    if plan or gaps or any(blocks(finding, request.fail_on) for finding in result.findings):
+        result = result.but(verdict=verdict(standing, gate), gate=gate)
+    return result, dismissals  # With --allow-empty, nothing may have been there to judge.
+
+
+def reviewed(request: ChangesetRequest, files: Sequence[FileChange], patch: str = "") -> Reviewed:
+    frozen, change = snapshot(), request.change
+    assert frozen is not None, "a change is always frozen first"
+    tree, changes = frozen.patched(patch), {file.path: file for file in files}
+    base_tree = change.snapshot.base_tree
+    return Reviewed(
+        Places(tree.read), tree, frozen, base_tree, changes, change.lineage, request.told
+    )
+
+
+def checker_of(request: ChangesetRequest, briefing: Briefing, ledger: RunLedger) -> ClaimChecker:
+    return ClaimChecker(
         request.verifiers,
-        panel,
-        places,
-        changes=files,
+        [seat.but(mode="exec") for seat in request.panel],
+        ledger,
         prefix=briefing.prefix,
         patch=briefing.patch,
-        brief=background.for_verifier,
+        brief=briefing.background.for_verifier,
         proves=environment() is not None,
-        brake=Brake.of(request),
+        limit=VerifierLimit(request.max_verified),
     )
-    dismissed = dismissed_among((old.finding for old in earlier), request.dismissed)
-    undismissed = [old.finding for old in earlier if old.finding.id not in dismissed]
-    rulings = look and Rulings(look, now, request.fail_on)
-    findings = checker.merge([*claims, *(rulings.reopened(request.past) if rulings else ())])
-    findings = recognise(checker, findings, undismissed, request.dismissed)
-    findings, refuted = rulings.apart(findings, earlier) if rulings else (findings, [])
-    if request.earlier is None and not earlier:
-        findings = [finding.but(history=None) for finding in findings]
-    so_far(findings)
 
-    # Verify what is neither dismissed nor settled by an earlier ruling, and debate the disputed.
-    set_aside = dismissed_among(findings, request.dismissed)
-    checked = [old for old in earlier if old.finding.id not in dismissed]
-    checked = with_proofs_run(checked, now, tree.id, f"{briefing.prefix}proof/open", briefing.patch)
-    earlier = [*checked, *(old for old in earlier if old.finding.id in dismissed)]
-    holding = [old for old in earlier if old.holds and reaches(old.was.severity, request.fail_on)]
-    spared = set_aside | {new.id for new in successors(holding, findings).values()}
-    unasked = [new.but(reason=NOT_VERIFIED) for new in findings if new.id in spared]
-    findings = [new for new in findings if new.id not in spared]
-    # Earlier blockers are asked about last, and must not lose their places to lesser findings.
-    waiting = (old.finding for old in checked if old.blocker and not (old.holds or old.left))
-    checker.brake.admit([*findings, *waiting])
-    findings = checker.verify(findings)
-    if request.debate:
-        so_far([*unasked, *(undecided(finding, request.fail_on) for finding in findings)])
-        findings = checker.debate(findings, request.fail_on)
-    verified = {finding.id for finding in findings if finding.status != "refuted"}
-    findings = so_far([*findings, *unasked])
 
-    # Keep the earlier blockers that nothing has lifted.
-    rows = {row.path: row for row in result.coverage}
-    carrying = Carrying(checker, now, rows, dismissed, request.fail_on, request.debate)
-    findings, others = carrying.settle(earlier, findings)
-    findings += [now.recorded(finding, request.fail_on) for finding in refuted]
+def _informed(briefing: Briefing, recall: Recall) -> Background:
+    """The background, with what earlier reviews found. A later round of --fix has its own list."""
+    assert recall.content.tree is not None
+    reading = recall.at_start()
+    ledger = recall.ledger(() if briefing.earlier else reading.applying)
+    others = [name for name, own in ledger.entries.items() if own[0].run != ledger.run]
+    earlier = [
+        found.finding
+        for found in map(ledger.state, others)
+        if not (found.dismissed or found.gone) and (found.finding.stands or not found.confirmed)
+    ]
+    entries = map(dismissal, by_finding([*reading.applying, *reading.others]).values())
+    dismissals = [entry.dismissal for entry in entries if entry]
+    read = recall.content.tree.read
+    return replace(briefing.background, earlier=earlier, dismissals=dismissals, read=read)
 
-    shown = coverage.coverage(look.files, parts, request.quorum) if look else result.coverage
-    gaps = coverage.gaps(shown, parts)
-    set_aside = dismissed_among(findings, request.dismissed)
-    if request.require_proof:
-        findings, unprovable = require_proof(
-            checker, findings, verified, set_aside, request.fail_on
-        )
-        gaps += unprovable
-    else:
-        findings = retry_untried(checker, findings, {*verified, *set_aside})
-    gate = Gate(fail_on=request.fail_on, gaps=tuple(gaps), require_proof=request.require_proof)
-    return result.but(
-        verdict=verdict([finding for finding in findings if finding.id not in set_aside], gate),
-        gate=gate,
-        findings=tuple(rank(findings)),
-        earlier=tuple(others),
-        notes=(*result.notes, *checker.brake.notes(findings)),
-    )
+
+def _sized(
+    request: ChangesetRequest, files: Sequence[FileChange]
+) -> tuple[int, list[SeatDecision], Plan]:
+    """The tokens of a shard, the decision on each seat for each shard, and who sits on which."""
+    panel = [seat.but(mode="exec") for seat in request.panel]
+    windows = [seat.agent.context_tokens for seat in panel if seat.agent.context_tokens]
+    tokens = min([request.shard_tokens, *(window // WINDOW_SHARE for window in windows)])
+    sized = [(shard, size(panel, shard.files, request.by_table)) for shard in split(files, tokens)]
+    plan = [
+        (shard, [seat for seat, sits, _ in decisions if sits and not seat.agent.problem])
+        for shard, decisions in sized
+    ]
+    return tokens, [decision for _, decisions in sized for decision in decisions], plan
 
 
 def _tally(
@@ -166,10 +138,12 @@ def _tally(
     briefing: Briefing,
     decisions: Sequence[SeatDecision],
     parts: Sequence[Part],
-    shards: Sequence[Shard],
+    plan: Plan,
     tree_id: str,
 ) -> Result:
+    """Who has read what."""
     change, look = request.change, request.second_look
+    shards: list[Shard] = [shard for shard, _ in plan]
     rows = coverage.coverage(look.files if look else briefing.files, parts, request.quorum)
     # Of a change in several shards, only the pass across them has seen the whole.
     whole = (part.step for part in parts if len(shards) == 1 or not part.files)
@@ -181,12 +155,12 @@ def _tally(
             head=None if briefing.patch else change.head or None,
         ),
         seats=tuple(coverage.seat_rows(decisions, parts)),
-        coverage=tuple(look.coverage(briefing.files, rows) if look else rows),
+        coverage=tuple(second_look.coverage(look, briefing.files, rows) if look else rows),
         notes=(
             *change.notes,
             *request.notes,
-            *briefing.notes(shards),
-            *(look.notes if look else ()),
+            *briefing.background.notes(shard.paths for shard in shards),
+            *([second_look.note(look)] if look else ()),
         ),
         outcome={
             "shards": [{"id": shard.id, "files": list(shard.paths)} for shard in shards],

@@ -1,189 +1,185 @@
-"""A review of only what is new, and what it takes over from the review before."""
+"""Whether a review may show its seats only what is new since the branch's last complete review.
 
-import itertools
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+Every doubt ends in a full review, which can still reuse results. This decides only what seats read.
+"""
 
-from moot_orchestrator.changes.records import FileChange
-from moot_orchestrator.findings.comparison import Comparison, is_blocker
-from moot_orchestrator.findings.grouping import wording
-from moot_orchestrator.findings.history import is_open, is_ruled, same_words
-from moot_orchestrator.findings.verdict import reaches
-from moot_orchestrator.flows.changeset.earlier import Earlier, successors
-from moot_orchestrator.flows.common.verification import claimed
-from moot_orchestrator.records import Record, Severity
-from moot_orchestrator.results import Claim, CoverageRow, Finding
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-_WORD = re.compile(r"\w+")
+from moot_orchestrator.changes.records import Change, FileChange
+from moot_orchestrator.changes.render import render
+from moot_orchestrator.changes.selection import select
+from moot_orchestrator.flows.changeset.background import guidance_for
+from moot_orchestrator.flows.changeset.request import ChangesetRequest, SecondLook
+from moot_orchestrator.flows.common.start import LastReview
+from moot_orchestrator.records import Seat
+from moot_orchestrator.results import CoverageRow
 
-
-class SecondLook(Record):
-    run: str
-    """The complete review that this one builds on."""
-    files: tuple[FileChange, ...]
-    """How the whole repository differs from what that review saw."""
-    seen: tuple[CoverageRow, ...]
-    """For each file of the change that was reviewed before, by whom and in which runs."""
-    findings: tuple[Finding, ...]
-    summary: str = ""
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        lines = sum(file.added + file.removed for file in self.files)
-        return (
-            f"Seats were shown what is new since run {self.run} ({lines:,} changed "
-            f"{'line' if lines == 1 else 'lines'}); earlier runs read the rest. "
-            "--no-cache reviews it all again.",
-        )
-
-    def with_open(self, earlier: Sequence[Finding]) -> list[Finding]:
-        """Add that review's open findings, even if a later, incomplete one found them mended.
-
-        The mend may have been undone, and seats are not shown code that is back as it was.
-        """
-        known = _names(earlier)
-        return [*earlier, *(f for f in self.findings if is_open(f) and not known & _names([f]))]
-
-    def coverage(
-        self, files: Sequence[FileChange], news: Sequence[CoverageRow]
-    ) -> list[CoverageRow]:
-        """One row for each file of the change, from the rows for what is new."""
-        before, now = {row.path: row for row in self.seen}, {row.path: row for row in news}
-        # An edit that nobody read may break any other file.
-        state = next((row.state for row in news if row.state != "reviewed"), "reviewed")
-        rows = []
-        for file in files:
-            facts = file.model_dump(include={"path", "old_path", "added", "removed"})
-            old, new = before.get(file.path), now.get(file.path)
-            if file.skipped:
-                rows.append(CoverageRow(state="skipped", reason=file.skipped, **facts))
-            elif new:
-                rows.append(new.but(runs=old.runs if old else (), **facts))
-            else:
-                assert old is not None, "a file that is neither seen nor new means a full review"
-                why = "the edits since its review went unread" if state == "failed" else file.note
-                rows.append(old.but(state=state, reason=why, **facts))
-        return rows
+TERMS = {"panel", "by_table", "verifiers", "intent", "fail_on", "quorum", "debate", "require_proof"}
+"""The fields of a request under which the earlier review's work counts."""
+OUTSIDE = "not a part of the change: it came with the base, or has left the change"
 
 
-@dataclass(frozen=True)
-class Rulings:
-    """The rulings of the review before, which are not paid for again while their code stands."""
+def chosen(request: ChangesetRequest, last: LastReview) -> SecondLook | None:
+    if last.report is None:
+        return None
+    before = ChangesetRequest.model_validate_json(last.input)
+    was, now = before.change, request.change
+    if not (_same_terms(before, request) and any(map(_always_sits, request.panel))):
+        return None
+    if _content(was) == _content(now):
+        # Asking the same questions again costs nothing while their results can be reused.
+        if before.second_look is None:
+            return None
+        if was.snapshot.tree == now.snapshot.tree:
+            return before.second_look
 
-    look: SecondLook
-    now: Comparison
-    fail_on: Severity
+    edits = last.edits()
+    inside = {file.path: file for file in now.files}
+    news = [file for file in edits if not file.has_no_lines]
+    selected = (
+        file
+        for edit in select(news, request.include, request.exclude)
+        for file in (edit, inside.get(edit.path, edit))
+    )
+    read = [file for file in now.files if not file.skipped]
+    if not news or any(f.skipped or f.unreadable for f in (*selected, *read)):
+        return None
+    if len(render(news)) >= len(render(read)):
+        return None
 
-    def reopened(self, past: Iterable[Finding]) -> list[Claim]:
-        """The claims that could block, where an edit may have undone what lifted their block.
-
-        Seats are not shown those lines again, so nobody else would make these claims.
-        """
-        lapsed = (old for old, stands in self._lifted if not stands and self._could_block(old))
-        mended = filter(self._may_be_unmended, map(self.now.followed, past))
-        findings = {old.id: old for old in (*mended, *lapsed)}
-        return [claim for old in findings.values() for claim in self.now.nearest(old).claims]
-
-    def apart(
-        self, findings: Sequence[Finding], earlier: Sequence[Earlier]
-    ) -> tuple[list[Finding], list[Finding]]:
-        """The findings that do more than repeat a ruled one, and the refuted ones that stand."""
-        refuted = [old for old, stands in self._lifted if stands and old.status == "refuted"]
-        lapsed = {old.id for old, stands in self._lifted if not stands}
-        fresh = [new for new in findings if new.history != "still_open"]
-        repeated = same_words(fresh, refuted)
-        idle = [old for old in earlier if old.carried and not (old.blocker or old.changed)]
-        idle = [o for o in idle if is_ruled(o.finding) and not (o.left or o.finding.id in lapsed)]
-        again = successors(idle, findings)
-        repeated |= {again[o.finding.id].id: o.finding for o in idle if o.finding.id in again}
-        rest = [f for f in findings if not (f.id in repeated and _repeats(f, repeated[f.id]))]
-        taken = _names([*rest, *(old.finding for old in earlier)])
-        replaced = {repeated[new.id].id for new in rest if new.id in repeated}
-        return rest, [old.but(history=None) for old in refuted if old.id not in taken | replaced]
-
-    @cached_property
-    def _lifted(self) -> list[tuple[Finding, bool]]:
-        """Those refuted or rated too low to block, where they are now, and whether that stands."""
-        followed = (
-            self.now.followed(old)
-            for old in self.look.findings
-            if old.status == "refuted"
-            or (self._could_block(old) and not is_blocker(old, self.fail_on))
-        )
-        return [
-            (old, not (self.now.changed(old) or self._is_near_an_edit(old)))
-            for old in followed
-            if not self.now.left(old)
-        ]
-
-    def _could_block(self, old: Finding) -> bool:
-        return is_blocker(old.but(severity=claimed(old)), self.fail_on)
-
-    def _may_be_unmended(self, old: Finding) -> bool:
-        """Whether this branch mended it only in another file, which has been edited since."""
-        if not (old.history == "resolved" and old.baseline and old.baseline.mended):
-            return False
-        edited = {path for file in self.look.files for path in (file.path, file.old_path)}
-        return not edited.isdisjoint(old.baseline.cited) and self.now.has_its_code(old)
-
-    def _is_near_an_edit(self, old: Finding) -> bool:
-        """Whether any edit is to its caller, its callee, or what its ruling rests on."""
-        opened = {path for ruling in old.rulings for path in ruling.opened} - {old.file}
-        if any({file.path, file.old_path} & opened for file in self.look.files):
-            return True
-        names, words = self._edited
-        said = _words(f"{ruling.reason} {ruling.evidence}" for ruling in old.rulings)
-        if not (old.anchored and old.line):
-            return not names.isdisjoint(said)
-        outline = self.now.places.outline(old.file)
-        own = _defined(outline.scopes[old.line - 1])
-        return bool(own & words or names & (said | _words(outline.block(old.line))))
-
-    @cached_property
-    def _edited(self) -> tuple[set[str], set[str]]:
-        """What the edits define or assign, and every word in and around them."""
-        places, lines, scopes = self.now.places, [], {}
-        for file in self.look.files:
-            for number, line in _changed_lines(file):
-                lines.append(line)
-                if number > 0 and places.has(file.path, number):
-                    scopes[file.path, places.outline(file.path).scopes[number - 1]] = number
-        heads = (re.split(r"[(=:{]", line)[0] for line in lines if line[:1].strip())
-        names = set[str]().union(*map(_defined, [*heads, *(scope for _, scope in scopes)]))
-        around = (places.outline(path).block(number) for (path, _), number in scopes.items())
-        return names, _words(itertools.chain(lines, *around))
-
-
-def _changed_lines(file: FileChange) -> Iterator[tuple[int, str]]:
-    """A removed line has the number of the line above it."""
-    for hunk in file.hunks:
-        number = hunk.new_start - 1
-        for line in hunk.lines:
-            number += line[0] != "-"
-            if line[0] != " ":
-                yield number, line[1:]
-
-
-def _repeats(new: Finding, old: Finding) -> bool:
-    """Other words, a higher severity or more seats are a new case, and get a verifier."""
-    said = {wording(claim.claim) for claim in old.claims}
-    return (
-        all(wording(claim.claim) in said for claim in new.claims)
-        and reaches(claimed(old), claimed(new))
-        and len(new.seats) <= len(old.seats)
+    by_path = {file.path: file for file in news}
+    reviewed = {file.path: file for file in was.files if not file.skipped}
+    rows = {row.path: row for row in last.report.coverage}
+    shown = {path for shard in last.report.outcome["shards"] for path in shard["files"]}
+    seen = []
+    for file in read:
+        edit = by_path.get(file.path)
+        old = reviewed.get((edit and edit.old_path) or file.path)
+        if not _is_accounted_for(file, old, edit):
+            return None
+        if old and _guidance(was, old) != _guidance(now, file):
+            return None
+        if old:
+            row = rows[old.path]
+            runs = (*row.runs, last.report.run) if old.path in shown else row.runs
+            seen.append(row.but(path=file.path, runs=runs))
+    return SecondLook(
+        run=last.report.run,
+        files=tuple(
+            f if f.path in inside else f.but(note="; ".join(filter(None, (OUTSIDE, f.note))))
+            for f in news
+        ),
+        seen=tuple(seen),
+        summary=last.report.outcome.get("summary", ""),
     )
 
 
-def _names(findings: Iterable[Finding]) -> set[str]:
-    return {name for finding in findings for name in (finding.id, *finding.aliases)}
+def note(look: SecondLook) -> str:
+    lines = sum(file.added + file.removed for file in look.files)
+    return (
+        f"Seats were shown what is new since run {look.run} ({lines:,} changed "
+        f"{'line' if lines == 1 else 'lines'}); earlier runs read the rest. "
+        "--no-cache reviews it all again."
+    )
 
 
-def _defined(scope: str) -> set[str]:
-    """`class Cart/def total` defines Cart and total."""
-    return {words[-1] for part in scope.split("/") if (words := _WORD.findall(part))}
+def coverage(
+    look: SecondLook, files: Sequence[FileChange], news: Sequence[CoverageRow]
+) -> list[CoverageRow]:
+    """One row for each file of the change, from the rows for what is new."""
+    before, now = {row.path: row for row in look.seen}, {row.path: row for row in news}
+    # An edit that nobody read may break any other file.
+    state = next((row.state for row in news if row.state != "reviewed"), "reviewed")
+    rows = []
+    for file in files:
+        facts = file.model_dump(include={"path", "old_path", "added", "removed"})
+        old, new = before.get(file.path), now.get(file.path)
+        if file.skipped:
+            rows.append(CoverageRow(state="skipped", reason=file.skipped, **facts))
+        elif new:
+            rows.append(new.but(runs=old.runs if old else (), **facts))
+        else:
+            assert old is not None, "a file that is neither seen nor new means a full review"
+            why = "the edits since its review went unread" if state == "failed" else file.note
+            rows.append(old.but(state=state, reason=why, **facts))
+    return rows
 
 
-def _words(lines: Iterable[str]) -> set[str]:
-    return set(_WORD.findall("\n".join(lines)))
+def _same_terms(before: ChangesetRequest, request: ChangesetRequest) -> bool:
+    was, now = before.change, request.change
+    same_reach = was.whole == now.whole and (now.whole or was.base == now.base)
+    same = all(getattr(before, name) == getattr(request, name) for name in TERMS)
+    # A commit message that is gone may have misled the earlier seats.
+    return same_reach and same and set(before.told) <= set(request.told)
+
+
+def _always_sits(seat: Seat) -> bool:
+    """With no such seat, an edit outside every seat's field would go unread."""
+    agent = seat.agent
+    return seat.when == "always" and agent.kind != "analyser" and not agent.suffixes
+
+
+def _content(change: Change) -> list[object]:
+    """Without line numbers, which a rebase moves."""
+    files = [(f.but(hunks=()), [hunk.lines for hunk in f.hunks]) for f in change.files]
+    return [files, change.guidance, change.guidance_scopes]
+
+
+def _guidance(change: Change, file: FileChange) -> dict[str, str]:
+    return guidance_for(change, {file.path, file.old_path or file.path})
+
+
+def _is_accounted_for(file: FileChange, old: FileChange | None, edit: FileChange | None) -> bool:
+    """Whether all that a file's diff shows was in its reviewed diff, or is in the edit since.
+
+    It is not where the base has moved under the change, or the file was left out before.
+    """
+    sources = [source for source in (old, edit) if source]
+    notes = {"", *(part for source in sources for part in source.note.split("; "))}
+    if not sources or not notes.issuperset(file.note.split("; ")):
+        return False
+    if file.kind != "modified" and all(file.kind != source.kind for source in sources):
+        return False
+    if file.old_path and all(file.old_path != source.old_path for source in sources):
+        return False
+    was_added = set(_added(old)) if old else set()
+    places = _carried_over(sorted(was_added), edit) if edit else was_added
+    if not set(_added(file)) <= {*places, *(_added(edit) if edit else ())}:
+        return False
+    more = Counter(_removed(file)) - Counter(_removed(old) if old else ())
+    return Counter(line for _, line in more.elements()) <= Counter(
+        line for _, line in (_removed(edit) if edit else ())
+    )
+
+
+def _added(file: FileChange) -> Iterator[tuple[int, str]]:
+    return _numbered(file, "+")
+
+
+def _numbered(file: FileChange, sign: str) -> Iterator[tuple[int, str]]:
+    """The added lines by their new numbers, or the removed ones by their old numbers."""
+    return ((row.new or row.old or 0, row.text) for row in file.rows(sign))
+
+
+def _removed(file: FileChange) -> Iterator[tuple[str, str]]:
+    """Each with the line before it, which tells like lines apart wherever a rebase puts them."""
+    for hunk in file.hunks:
+        side = [line for line in hunk.lines if line[0] != "+"]
+        pairs = zip(["", *side], side, strict=False)
+        yield from ((above[1:], line) for above, line in pairs if line[0] == "-")
+
+
+def _carried_over(lines: Sequence[tuple[int, str]], edit: FileChange) -> set[tuple[int, str]]:
+    """Where an edit leaves those of these numbered lines that it does not remove."""
+    gone = {number for number, _ in _numbered(edit, "-")}
+    inserted = {number for number, _ in _added(edit)}
+    texts, places, new = dict(lines), set(), 0
+    for old in range(1, lines[-1][0] + 1 if lines else 0):
+        if old not in gone:
+            new += 1
+            while new in inserted:
+                new += 1
+            if old in texts:
+                places.add((new, texts[old]))
+    return places

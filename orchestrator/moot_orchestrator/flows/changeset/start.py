@@ -4,14 +4,11 @@ from moot_orchestrator.changes.records import Change
 from moot_orchestrator.config import catalogue
 from moot_orchestrator.config.seating import Seating
 from moot_orchestrator.errors import ConfigError
-from moot_orchestrator.findings.comparison import is_blocker
-from moot_orchestrator.findings.history import CLAIM_CHARS
-from moot_orchestrator.flows.changeset.background import BackgroundFacts, DismissalNote
-from moot_orchestrator.flows.changeset.flow import ChangesetRequest
-from moot_orchestrator.flows.changeset.news import second_look
+from moot_orchestrator.flows.changeset import second_look
 from moot_orchestrator.flows.changeset.options import ChangesetOptions
+from moot_orchestrator.flows.changeset.request import BackgroundFacts, ChangesetRequest
 from moot_orchestrator.flows.common.documents import clean
-from moot_orchestrator.flows.common.guidance import cut, share
+from moot_orchestrator.flows.common.guidance import share
 from moot_orchestrator.flows.common.sizing import LENSES
 from moot_orchestrator.flows.common.start import NothingToReview, Prepared, Start
 from moot_orchestrator.records import Seat
@@ -20,11 +17,13 @@ from moot_orchestrator.records import Seat
 def prepare(start: Start, options: ChangesetOptions) -> Prepared:
     request = review_request(start, options)
     if last := start.last_review():
-        request = request.but(second_look=second_look(request, last))
+        request = request.but(second_look=second_look.chosen(request, last), reviewed_before=True)
     return Prepared(request, title(request.change))
 
 
 def title(change: Change) -> str:
+    if all(file.skipped for file in change.files):
+        return "Nothing to review"
     return f"Review of {change.branch or change.head[:12] or 'the working tree'}"
 
 
@@ -38,9 +37,9 @@ def review_request(start: Start, options: ChangesetOptions) -> ChangesetRequest:
         change = start.selected(options.include or seating.config.review.include, excluded)
     except NothingToReview as nothing:
         # Leaving out a blocker's file must not turn --allow-empty into a way past it.
-        change, last = nothing.change, start.history.findings or ()
-        blocked = {finding.file for finding in last if is_blocker(finding, options.fail_on)}
-        if not (options.allow_empty and blocked & {file.path for file in change.files}):
+        # Whether a finding applies is known only as the review runs, so any work at all gets one.
+        change = nothing.change
+        if not (options.allow_empty and change.lineage.before):
             raise
         change = start.guided(change)
 
@@ -61,30 +60,9 @@ def review_request(start: Start, options: ChangesetOptions) -> ChangesetRequest:
         panel=tuple(map(_with_window, panel)),
         by_table=not chosen,
         verifiers=tuple(verifiers),
-        dismissed=tuple(dismissal.finding for dismissal in start.dismissals),
-        earlier=start.history.findings,
-        past=start.history.past,
         notes=(*start.notes, *blame.notes),
-        background=BackgroundFacts(
-            share=share([*panel, *verifiers]),
-            origins=blame.origins,
-            dismissals=_dismissal_notes(start, change),
-        ),
-    )
-
-
-def _dismissal_notes(start: Start, change: Change) -> tuple[DismissalNote, ...]:
-    """Those in the change's files, the newest first. Who dismissed them is not sent to models."""
-    paths = {path for file in change.files for path in (file.path, file.old_path)}
-    return tuple(
-        DismissalNote(
-            id=dismissal.finding.id,
-            file=dismissal.finding.file,
-            claim=cut(dismissal.finding.claim, CLAIM_CHARS),
-            reason=cut(dismissal.reason, CLAIM_CHARS),
-        )
-        for dismissal in sorted(start.dismissals, key=lambda dismissal: -dismissal.time)
-        if dismissal.finding.file in paths
+        background=BackgroundFacts(share=share([*panel, *verifiers]), origins=blame.origins),
+        noted=start.noted,
     )
 
 

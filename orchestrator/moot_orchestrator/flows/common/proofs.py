@@ -5,13 +5,12 @@ the patch. Only a run that came to its own end, on the right code, counts either
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from moot_orchestrator.engine.api import Asked, run_script, snapshot
 from moot_orchestrator.records import NOT_RUN, ScriptRun
-from moot_orchestrator.results import Finding, Proof, ProofRun
+from moot_orchestrator.results import Proof, ProofRun
 
 OUTPUT_CHARS = 4000
 CANNOT_START = (126, 127)
@@ -22,41 +21,34 @@ MISSING_LIBRARY = re.compile(
 Outcome = Literal["passed", "failed", "unclear"]
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(NamedTuple):
     """A script for one finding, with the patch that is to make it pass."""
 
-    finding: Finding
+    key: str
     script: str
     patch: str = ""
 
 
-def prove(attempts: Sequence[Attempt], key: str, patch: str = "") -> list[Finding]:
-    """Each finding with its proof. `patch` leads from the snapshot to the reviewed content."""
-    asked = [_Runs(attempt, f"{key}/{attempt.finding.id}", patch) for attempt in attempts]
+def prove(attempts: Sequence[Attempt], patch: str = "") -> list[tuple[Proof, str | None]]:
+    """Each proof, and its patch if that passed. `patch` leads from the snapshot to the content."""
+    asked = [_Runs(attempt, patch) for attempt in attempts]
     repeats = [runs.repeat_pass() for runs in asked]
     return [runs.judged(repeat) for runs, repeat in zip(asked, repeats, strict=True)]
 
 
-def run_again(
-    findings: Sequence[Finding], key: str, patch: str = ""
-) -> list[tuple[Outcome, Proof]]:
-    """Run proved findings' scripts on the present content. One that passes is run twice."""
-    proofs = [finding.proof for finding in findings if finding.proof]
-    keys = [f"{key}/{finding.id}" for finding in findings]
-
-    def run(proof: Proof, key: str) -> Asked[ScriptRun]:
-        return run_script(proof.script, key=key, patch=patch)
-
-    first = list(map(run, proofs, keys))
-    second = [
-        run(proof, f"{key}/again") if outcome(step) == "passed" else step
-        for proof, key, step in zip(proofs, keys, first, strict=True)
-    ]
+def run_again(scripts: Mapping[str, str], patch: str = "") -> list[Asked[ScriptRun]]:
+    """Run these scripts, by their keys, on the present content. One that passes is run twice."""
+    first = [run_script(script, key=key, patch=patch) for key, script in scripts.items()]
     return [
-        (outcome(step), proof.but(change=_shown(step) or proof.change, problem=why_unclear(step)))
-        for proof, step in zip(proofs, second, strict=True)
+        run_script(script, key=f"{key}/again", patch=patch) if outcome(step) == "passed" else step
+        for (key, script), step in zip(scripts.items(), first, strict=True)
     ]
+
+
+def result(step: Asked[ScriptRun]) -> ProofRun | None:
+    """None unless the script came to its own end, on the right code."""
+    ended = step.reply and step.reply.ended == "exited" and not step.reply.doubt
+    return _shown(step) if ended else None
 
 
 def outcome(step: Asked[ScriptRun]) -> Outcome:
@@ -89,9 +81,9 @@ def had_no_chance(proof: Proof) -> bool:
 class _Runs:
     """The runs of one attempt, asked side by side."""
 
-    def __init__(self, attempt: Attempt, key: str, patch: str) -> None:
+    def __init__(self, attempt: Attempt, patch: str) -> None:
+        key, script = attempt.key, attempt.script
         self._attempt, self._key, self._patch = attempt, key, patch
-        script = attempt.script
         self._change = [run_script(script, key=f"{key}/change-{n}", patch=patch) for n in (1, 2)]
         self._base = run_script(script, key=f"{key}/base", base=True)
         # A verifier's patch cannot be laid over an author's, so a revision is proved by the base.
@@ -108,7 +100,7 @@ class _Runs:
             return run_script(self._attempt.script, key=f"{self._key}/base-2", base=True)
         return None
 
-    def judged(self, repeat: Asked[ScriptRun] | None) -> Finding:
+    def judged(self, repeat: Asked[ScriptRun] | None) -> tuple[Proof, str | None]:
         tree, problem = snapshot(), self._problem(repeat)
         proof = Proof(
             script=self._attempt.script,
@@ -119,15 +111,11 @@ class _Runs:
             problem=problem,
             ran=not problem or self._ran(repeat),
         )
-        finding = self._attempt.finding.but(proof=proof)
-        if proof.problem:
-            return finding
-        patched = self._patched if self._patched and outcome(self._patched) == "passed" else None
-        patch = (patched.step.patch or self._attempt.patch) if patched else None
-        if self._patched and not patched:
-            why = why_unclear(self._patched) or "it still fails"
-            finding = finding.but(proof=proof.but(patch_problem=why))
-        return finding.but(status="confirmed", proved=True, patch=patch)
+        if problem or not self._patched:
+            return proof, None
+        if outcome(self._patched) == "passed":
+            return proof, self._patched.step.patch or self._attempt.patch
+        return proof.but(patch_problem=why_unclear(self._patched) or "it still fails"), None
 
     def _ran(self, repeat: Asked[ScriptRun] | None) -> bool:
         if not all(step.reply and not step.reply.doubt for step in self._change):

@@ -8,9 +8,10 @@ from moot_orchestrator.config.sections import MAX_VERIFIED
 from moot_orchestrator.engine.api import Asked, environment, snapshot
 from moot_orchestrator.engine.registry import Request
 from moot_orchestrator.findings.places import Places
-from moot_orchestrator.flows.common.brake import Brake
 from moot_orchestrator.flows.common.replies import Review
+from moot_orchestrator.flows.common.run_ledger import Reviewed, RunLedger
 from moot_orchestrator.flows.common.verification import ClaimChecker
+from moot_orchestrator.flows.common.verifier_limit import VerifierLimit
 from moot_orchestrator.prompts import fence
 from moot_orchestrator.records import Seat, Severity
 from moot_orchestrator.results import Claim, Finding, Gate
@@ -47,7 +48,7 @@ def claims(reviews: Iterable[Asked[Review]]) -> list[Claim]:
 
 def merge(claims: Iterable[Claim], verifiers: Sequence[Seat], *, key: str = "") -> list[Finding]:
     """One finding for each defect. `key` starts its steps' keys, for a flow that merges twice."""
-    return ClaimChecker(verifiers, (), _places(), prefix=key).merge(claims)
+    return ClaimChecker(verifiers, (), RunLedger(Reviewed(_places())), prefix=key).merge(claims)
 
 
 def verify(
@@ -62,16 +63,10 @@ def verify(
     """Have verifiers attack the findings. `seats` made the claims, and defend disputed ones."""
     tree = snapshot()
     changes = {file.path: file for file in tree.changes()} if tree else {}
-    checker = ClaimChecker(
-        verifiers,
-        seats,
-        _places(),
-        changes=changes,
-        prefix=key,
-        proves=environment() is not None,
-        brake=Brake(max_verified, fail_on),
-    )
-    return checker.debate(checker.verify(findings), fail_on)
+    ledger = RunLedger(Reviewed(_places(), changes=changes), fail_on)
+    proves, limit = environment() is not None, VerifierLimit(max_verified)
+    checker = ClaimChecker(verifiers, seats, ledger, prefix=key, proves=proves, limit=limit)
+    return checker.verify(findings)
 
 
 def _places() -> Places:

@@ -5,16 +5,20 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from moot_orchestrator.changes.records import FileChange
-from moot_orchestrator.changes.render import LEGEND, render
+from moot_orchestrator.changes.render import LEGEND, quoted, render
 from moot_orchestrator.findings.grouping import Placed, wording
+from moot_orchestrator.findings.ledger import Dismissed, Sighting
 from moot_orchestrator.findings.places import Places
+from moot_orchestrator.flows.common.guidance import cut
 from moot_orchestrator.prompts import Prompts, fence
-from moot_orchestrator.results import Claim, Excerpt, Finding, Proof
+from moot_orchestrator.results import Claim, Excerpt, Finding, Proof, ProofRun, Rebuttal, Ruling
 
 prompt = Prompts(__file__)
 CONTEXT_LINES = 40
 HUNK_LINES = 300
 HUNKS = 3
+RULINGS = 4
+EDITS_BYTES = 12_000
 
 
 def claims_and_code(finding: Finding, places: Places, change: FileChange | None) -> str:
@@ -39,22 +43,53 @@ def claims_and_code(finding: Finding, places: Places, change: FileChange | None)
     return "\n\n".join(parts)
 
 
-def refutation(finding: Finding) -> str:
-    ruling = finding.rulings[0]
+def refutation(ruling: Ruling) -> str:
     rating = f"The defect is real, but only {ruling.severity}.\n" if ruling.severity else ""
     return fence("refutation", f"{rating}{ruling.reason}\n{ruling.evidence}".strip())
 
 
-def earlier_code(finding: Finding) -> str:
-    """The part of a prompt that asks whether an earlier finding is mended, with its old code."""
-    was = code(finding.excerpt)
-    return prompt("mended", before=was and f"Its place read so:\n\n{fence('earlier excerpt', was)}")
+def dispute(first: Ruling, rebuttals: Sequence[Rebuttal]) -> str:
+    answers = [rebuttal.model_dump(exclude={"seat"}) for rebuttal in rebuttals]
+    shown = fence("rebuttals", json_lines(answers) or "None was received.")
+    return prompt("dispute", refutation=refutation(first), rebuttals=shown)
 
 
-def dispute(finding: Finding) -> str:
-    answers = [rebuttal.model_dump(exclude={"seat"}) for rebuttal in finding.rebuttals]
-    rebuttals = fence("rebuttals", json_lines(answers) or "None was received.")
-    return prompt("dispute", refutation=refutation(finding), rebuttals=rebuttals)
+def what_happened(
+    finding: Finding,
+    stood: Sequence[Sighting],
+    rulings: Sequence[Ruling],
+    edits: Sequence[FileChange] | None,
+    facts: Sequence[str],
+    rerun: ProofRun | None,
+) -> str:
+    """For the verifiers of a finding from an earlier review."""
+    parts = [part for at in stood for part in _then_and_now(at, edits)]
+    if said := [r.model_dump(exclude={"verifier", "opened"}) for r in rulings[-RULINGS:]]:
+        parts += ["What verifiers said before:", fence("rulings", json_lines(said))]
+    if finding.proved and finding.proof:
+        parts += ["Its proof, with its runs when it last failed:", *_runs(finding.proof)]
+    if rerun:
+        parts += [f"Now the proof exits {rerun.code}:", fence("output", rerun.output)]
+    parts += [prompt("fact", fact=fence("fact", fact)) for fact in facts[-RULINGS:]]
+    return prompt("since", facts="\n\n".join(parts))
+
+
+def dismissed(entry: Dismissed, edits: Sequence[FileChange] | None) -> str:
+    parts = [
+        "The reason:",
+        fence("reason", entry.dismissal.reason),
+        *_then_and_now(entry.at, edits),
+    ]
+    return prompt("dismissed", facts="\n\n".join(parts))
+
+
+def _then_and_now(at: Sighting, edits: Sequence[FileChange] | None) -> list[str]:
+    was = f"{quoted(at.file)}\n{code(at.excerpt)}"
+    parts = ["Its place read so:", fence("earlier excerpt", was)] if at.excerpt else []
+    if edits is None:
+        return [*parts, "That snapshot is no longer kept, so the edits since cannot be shown."]
+    diff = render(sorted(edits, key=lambda file: (file.old_path or file.path) not in at.files))
+    return [*parts, "The edits since:", fence("edits", cut(diff, EDITS_BYTES) or "None.")]
 
 
 def code(excerpt: Excerpt | None) -> str:
@@ -83,10 +118,13 @@ def json_lines(objects: Iterable[dict[str, Any]]) -> str:
 
 def failed_proof(proof: Proof) -> str:
     """For the verifier whose script showed nothing."""
+    return prompt("prove-again", runs="\n\n".join([fence("problem", proof.problem), *_runs(proof)]))
+
+
+def _runs(proof: Proof) -> list[str]:
     runs = {"the change": proof.change, "the base": proof.base, "the patch": proof.patched}
-    parts = [fence("script", proof.script)] + [
+    return [fence("script", proof.script)] + [
         f"With {name}, it exited {run.code}:\n\n{fence('output', run.output)}"
         for name, run in runs.items()
         if run
     ]
-    return prompt("prove-again", runs="\n\n".join([fence("problem", proof.problem), *parts]))

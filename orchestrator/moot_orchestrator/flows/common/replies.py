@@ -8,11 +8,12 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from moot_orchestrator.config.sections import AnyCase
 from moot_orchestrator.engine.replies.parsing import Pooled
+from moot_orchestrator.findings.ledger import Ruled, entry_id
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.flows.common import loose_findings
 from moot_orchestrator.flows.common.fields import MaybeText, Text
-from moot_orchestrator.records import Severity
-from moot_orchestrator.results import Claim
+from moot_orchestrator.records import Severity, Step
+from moot_orchestrator.results import Claim, Ruling
 
 MAX_CLAIMS = 500
 """The most in one reply. Each claim costs a verifier's call, so a looping model must be cut off."""
@@ -71,6 +72,11 @@ def _corrected_severity(value: object) -> Severity | None:
     return loose_findings.severity_in(word) or "critical"
 
 
+def _edit(value: object) -> str:
+    text = loose_findings.as_text(value or "")
+    return "" if text.lower().rstrip(".") in ("null", "none", "n/a", "no", "false") else text
+
+
 def _evidence(value: object) -> object:
     if isinstance(value, list):
         return [loose_findings.as_text(item) for item in value]
@@ -103,6 +109,24 @@ class Verification(BaseModel):
     patch: Annotated[str | None, BeforeValidator(_code)] = Field(
         None, description="Only with a proof: a unified diff that makes it pass"
     )
+    lapsed: Annotated[str, BeforeValidator(_edit)] = Field(
+        "", description="Only for a dismissed claim: the edit that made its reason untrue"
+    )
+
+    def ruled(self, blank: Ruled, step: Step) -> Ruled:
+        """The entry that was prepared for this step, with this answer in it."""
+        evidence = "\n".join(self.evidence) if isinstance(self.evidence, list) else self.evidence
+        corrected = self.status == "confirmed" and self.severity != blank.at.severity
+        ruling = Ruling(
+            verifier=step.seat,
+            status=self.status,
+            reason=self.reason,
+            evidence=evidence or "",
+            severity=self.severity if corrected else None,
+            opened=step.opened,
+        )
+        lapsed = self.lapsed if blank.dismissal else ""
+        return blank.but(id=entry_id(blank.id, step.id), ruling=ruling, lapsed=lapsed)
 
 
 class Defence(BaseModel):

@@ -15,21 +15,22 @@ from moot_orchestrator.changes.records import Blame, Change, FileChange, Files
 from moot_orchestrator.changes.selection import select
 from moot_orchestrator.config.seating import Seating
 from moot_orchestrator.errors import InputError
+from moot_orchestrator.findings.ledger import Noted
 from moot_orchestrator.flows.common import guidance
 from moot_orchestrator.flows.common.documents import Document
 from moot_orchestrator.flows.common.options import GateOptions
 from moot_orchestrator.records import Seat, Snapshot
-from moot_orchestrator.results import CoverageRow, Dismissal, Report, ReviewHistory
+from moot_orchestrator.results import CoverageRow, Finding, Report
 
 T = TypeVar("T", bound=GateOptions)
 
 
 class LastReview(NamedTuple):
-    """The last complete review of the branch."""
+    """The last complete review of the branch. It has no report if there is none to build on."""
 
-    report: Report
-    input: str
-    edits: Callable[[], Sequence[FileChange]]
+    report: Report | None = None
+    input: str = ""
+    edits: Callable[[], Sequence[FileChange]] = tuple
     """How the repository differs from what it saw."""
 
 
@@ -44,8 +45,9 @@ class Content:
     path: str = ""
     """What seats and findings call the document."""
     change: Change | None = None
-    history: ReviewHistory = field(default_factory=ReviewHistory)
-    dismissals: Sequence[Dismissal] = ()
+    noted: Noted = field(default_factory=Noted)
+    left_open: Callable[[], Sequence[Finding]] = tuple
+    """Asks what stood in the branch's last review. A review itself reads the ledger as it runs."""
     intent: str = ""
     """What the target itself says that the change is for, as a pull request does."""
     target_files: Files | None = None

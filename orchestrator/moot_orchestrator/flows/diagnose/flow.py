@@ -37,15 +37,14 @@ class DiagnoseRequest(DiagnoseOptions):
     notes: tuple[str, ...] = ()
     guidance: dict[str, str] = {}  # noqa: RUF012
     """By path, already cut to fit."""
-    test_first: bool = False
-    """Not in a dry run, nor in a run of format 1, whose seats have been asked without it."""
+    dry_run: bool = False
 
 
 def diagnose(request: DiagnoseRequest) -> Result:
     tree = snapshot()
     assert tree is not None, "a diagnosis always has a repository"
     state = DiagnosisState(request, tree)
-    if request.test_first:
+    if request.test and not request.dry_run:
         state.run_test()
 
     # Each seat finds a cause alone. Then they review, and revise or defend, until they agree.

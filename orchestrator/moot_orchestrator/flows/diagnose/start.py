@@ -24,7 +24,7 @@ def prepare(start: Start, options: DiagnoseOptions) -> Prepared:
         **dict(options.but(test=options.test.strip())),
         problem=start.document.text,
         seats=tuple(seats),
-        test_first=bool(options.test.strip()) and not start.seating.choice.dry_run,
+        dry_run=start.seating.choice.dry_run,
         unconfigured=casting.unconfigured(start.seating),
         notes=(*start.notes, *guidance_notes),
         guidance=guidance,

@@ -1,16 +1,18 @@
 """`moot review --fix`: review a changeset, let an author mend a copy, and review that again."""
 
+from dataclasses import replace
+
 from moot_orchestrator.changes.records import Change, FileChange, Tree
 from moot_orchestrator.engine.api import ask, draft, snapshot
-from moot_orchestrator.findings.history import is_open
 from moot_orchestrator.findings.verdict import with_dismissals
 from moot_orchestrator.flows.changeset.briefing import Briefing
-from moot_orchestrator.flows.changeset.flow import ChangesetRequest, review_round
+from moot_orchestrator.flows.changeset.flow import review_round
+from moot_orchestrator.flows.changeset.request import ChangesetRequest
 from moot_orchestrator.flows.common.options import RevisionOptions
 from moot_orchestrator.flows.common.rounds import Edits, Rounds, listed, standing
 from moot_orchestrator.prompts import Prompts, fence
 from moot_orchestrator.records import Seat
-from moot_orchestrator.results import Dismissal, Result
+from moot_orchestrator.results import Result
 
 prompt = Prompts(__file__)
 
@@ -18,7 +20,6 @@ prompt = Prompts(__file__)
 class FixRequest(RevisionOptions):
     review: ChangesetRequest
     author: Seat
-    dismissals: tuple[Dismissal, ...] = ()
 
 
 def fix(request: FixRequest) -> Result:
@@ -26,15 +27,15 @@ def fix(request: FixRequest) -> Result:
     assert tree is not None, "a changeset is always frozen first"
     review, change = request.review, request.review.change
     rounds = Rounds(request.author, request.rounds)
-    briefing = Briefing(change, change.files, rounds.prefix)
+    briefing = replace(Briefing.of(review), prefix=rounds.prefix)
     while True:
         # Review.
         try:
-            reviewed = review_round(review, briefing)
+            reviewed, dismissals = review_round(review, briefing)
         finally:
             if rounds.reviews:  # While a later round waits, the earlier ones stay in the report.
                 draft(rounds.result())
-        findings = tuple(with_dismissals(reviewed.findings, request.dismissals))
+        findings = tuple(with_dismissals(reviewed.findings, dismissals))
         rounds.add(reviewed.but(findings=findings), briefing.patch)
         if not rounds.go_on:
             return rounds.result()
@@ -64,8 +65,8 @@ def fix(request: FixRequest) -> Result:
 
         rounds.summaries.append(summary)
         earlier = prompt("again", findings=listed(to_mend), summary=fence("account", summary))
-        briefing = Briefing(change, files, rounds.prefix, patch, earlier)
-        review = review.but(earlier=tuple(filter(is_open, (*reviewed.findings, *reviewed.earlier))))
+        briefing = Briefing.of(review, files)
+        briefing = replace(briefing, prefix=rounds.prefix, patch=patch, earlier=earlier)
 
 
 def _files(change: Change, tree: Tree, patch: str) -> list[FileChange]:

@@ -18,7 +18,5 @@ def prepare(start: Start, options: FixOptions) -> Prepared:
             "`author` on a model or a command, without repo_access = false."
         )
     start.seating.require(able[:1], able[:1])
-    request = FixRequest(
-        **dict(options), review=review, author=able[0], dismissals=tuple(start.dismissals)
-    )
+    request = FixRequest(**dict(options), review=review, author=able[0])
     return Prepared(request, title(review.change))

@@ -12,12 +12,13 @@ from moot_orchestrator.engine.api import Asked, ask, draft, snapshot
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.findings.verdict import rank, verdict
 from moot_orchestrator.flows.common import guidance
-from moot_orchestrator.flows.common.brake import Brake
 from moot_orchestrator.flows.common.coverage import Part, coverage, gaps, seat_rows
 from moot_orchestrator.flows.common.replies import Review
 from moot_orchestrator.flows.common.rounds import Rounds, listed, standing
+from moot_orchestrator.flows.common.run_ledger import Reviewed, RunLedger
 from moot_orchestrator.flows.common.sizing import SeatDecision, deepest
 from moot_orchestrator.flows.common.verification import Brief, ClaimChecker
+from moot_orchestrator.flows.common.verifier_limit import VerifierLimit
 from moot_orchestrator.flows.plan import contradictions, grounding
 from moot_orchestrator.flows.plan.options import PlanOptions
 from moot_orchestrator.flows.plan.replies import Rewrite, Statements
@@ -126,12 +127,12 @@ def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Re
     checker = ClaimChecker(
         request.verifiers,
         seats,
-        places,
+        RunLedger(Reviewed(places), request.fail_on, request.debate),
         "a plan",
         shown,
         prefix=prefix,
         brief=lambda _: brief,
-        brake=Brake.of(request),
+        limit=VerifierLimit(request.max_verified),
     )
     findings = checker.merge(
         claim
@@ -146,9 +147,7 @@ def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Re
         grounding.check_facts(lists, request.checker, code, prefix) if request.checker else ([], [])
     )
 
-    # Debate what was refuted against several seats, and where seats contradict each other.
-    if request.debate:
-        findings = checker.debate(findings, request.fail_on)
+    # Debate where seats contradict each other.
     points, unsearched = contradictions.find(checker, findings)
     points, lost = (
         contradictions.debate(checker, findings, points) if request.debate else (points, [])
@@ -163,7 +162,7 @@ def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Re
         verdict="SPLIT" if split else ruling,
         gate=gate,
         findings=tuple(rank(findings)),
-        notes=(*result.notes, *checker.brake.notes(findings)),
+        notes=(*result.notes, *checker.limit.notes()),
         outcome={
             "facts": [fact.model_dump() for fact in facts],
             "contradictions": [point.model_dump(mode="json") for point in points],

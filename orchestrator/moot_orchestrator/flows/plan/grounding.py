@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from moot_orchestrator.engine.api import Asked, ask
-from moot_orchestrator.findings.merging import as_findings
+from moot_orchestrator.findings.identity import as_findings
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.findings.verdict import SEVERITIES
 from moot_orchestrator.flows.plan.replies import Checked, FactReply, Statements, Truth

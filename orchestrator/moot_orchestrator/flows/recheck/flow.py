@@ -1,8 +1,8 @@
 """Run each proof on the working tree. Passing is no approval, as nothing was reviewed."""
 
-from moot_orchestrator.engine.api import snapshot
+from moot_orchestrator.engine.api import Asked, snapshot
 from moot_orchestrator.flows.common import proofs
-from moot_orchestrator.records import Record, Verdict
+from moot_orchestrator.records import Record, ScriptRun, Verdict
 from moot_orchestrator.results import Finding, Result, Target
 
 
@@ -14,8 +14,8 @@ class RecheckRequest(Record):
 def recheck(request: RecheckRequest) -> Result:
     tree = snapshot()
     assert tree is not None, "a recheck always has a repository"
-    runs = proofs.run_again(request.findings, "proof")
-    outcomes = {outcome for outcome, _ in runs}
+    runs = proofs.run_again({f"proof/{f.id}": f.proof.script for f in request.findings if f.proof})
+    outcomes = set(map(proofs.outcome, runs))
     verdict: Verdict | None = None
     if outcomes != {"passed"}:
         verdict = "REVISE" if "failed" in outcomes else "INCOMPLETE"
@@ -26,9 +26,14 @@ def recheck(request: RecheckRequest) -> Result:
         outcome={
             "proofs": [
                 finding.model_dump(include={"id", "file", "line", "claim"})
-                | {"outcome": outcome, "problem": proof.problem}
-                | {"output": proof.change.output if proof.change and outcome == "failed" else ""}
-                for finding, (outcome, proof) in zip(request.findings, runs, strict=True)
+                | {"outcome": proofs.outcome(step), "problem": proofs.why_unclear(step)}
+                | {"output": _failure(step)}
+                for finding, step in zip(request.findings, runs, strict=True)
             ]
         },
     )
+
+
+def _failure(step: Asked[ScriptRun]) -> str:
+    run = proofs.result(step)
+    return run.output if run and proofs.outcome(step) == "failed" else ""

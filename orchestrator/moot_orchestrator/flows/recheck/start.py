@@ -1,7 +1,6 @@
 """From the working tree and the open findings to a request."""
 
 from moot_orchestrator.errors import InputError
-from moot_orchestrator.findings.history import dismissed_among, is_open
 from moot_orchestrator.flows.common.start import Prepared, Start
 from moot_orchestrator.flows.recheck.flow import RecheckRequest
 from moot_orchestrator.flows.recheck.options import RecheckOptions
@@ -9,9 +8,8 @@ from moot_orchestrator.flows.recheck.options import RecheckOptions
 
 def prepare(start: Start, options: RecheckOptions) -> Prepared:
     start.seating.require_trust("moot recheck")
-    known = (start.history.findings if options.findings is None else options.findings) or ()
-    dismissed = dismissed_among(known, (dismissal.finding for dismissal in start.dismissals))
-    standing = [finding for finding in known if is_open(finding) and finding.id not in dismissed]
+    known = start.left_open() if options.findings is None else options.findings
+    standing = [finding for finding in known if finding.stands]
     proved = tuple(finding for finding in standing if finding.proved and finding.proof)
     if not proved:
         raise InputError(

@@ -1,0 +1,79 @@
+"""What people read of a project's ledger, and add to it."""
+
+import functools
+
+from moot_orchestrator.engine.ledger_access import entries_named
+from moot_orchestrator.errors import Conflict, InputError
+from moot_orchestrator.findings.ledger import (
+    DISMISSALS,
+    Dismissed,
+    Entry,
+    Landed,
+    Restored,
+    by_finding,
+    entry_id,
+    stamp,
+    tag,
+)
+from moot_orchestrator.findings.state import dismissal, dismissing, for_gate, last_states
+from moot_orchestrator.records import Run, Severity
+from moot_orchestrator.results import Dismissal, Finding
+from moot_orchestrator.store.base import Store
+
+
+def dismissals(store: Store, project: str) -> list[Dismissal]:
+    standing = map(dismissal, by_finding(store.entries(project, [DISMISSALS])).values())
+    return [entry.dismissal for entry in standing if entry]
+
+
+def dismiss(store: Store, run: Run, finding: Finding, user: str, reason: str | None) -> None:
+    """`finding` is as the run's report shows it. A reason of None undoes the dismissal."""
+    if run.snapshot is None or run.flow != "changeset":
+        raise Conflict("Only a finding of a changeset review can be dismissed.")
+    if run.evaluation:
+        raise Conflict("This run is part of an evaluation, where nothing can be dismissed.")
+    project, now = run.snapshot.project, store.now()
+    entries = entries_named(functools.partial(store.entries, project), finding.id)
+    if not entries:
+        raise Conflict(
+            f"Finding {finding.id} is not in the ledger. Review again, and dismiss that."
+        )
+    own = entry_id(finding.id, user, now, len(entries))
+    entry: Restored | Dismissed
+    if reason is None:
+        if finding.status != "dismissed":
+            raise Conflict(f"Finding {finding.id} is not dismissed.")
+        entry = Restored(id=own, finding=entries[0].finding, run=run.id, user=user)
+    elif reason.strip():
+        given = Dismissal(finding=finding, reason=reason.strip(), user=user, time=now)
+        entry = dismissing(entries, own, given, run.snapshot.tree).but(run=run.id)
+    else:
+        raise InputError("Say why the finding is dismissed, with --reason.")
+    store.append(project, [entry])
+
+
+def left_open(store: Store, project: str, scope: str) -> list[Finding]:
+    """The findings that stood in a branch's last review, and have not landed."""
+    found = []
+    for entries in by_finding(_of_scope(store, project, scope)).values():
+        last = last_states(entries).get(scope)
+        landed = {entry.entry for entry in entries if isinstance(entry, Landed)}
+        seen = [e.id for e in entries if e.scope == scope and not isinstance(e, Landed)]
+        if last and last.finding.stands and not (last.dismissed or last.gone or seen[-1] in landed):
+            found.append(last.finding)
+    return found
+
+
+def for_note(store: Store, run: Run, fail_on: Severity) -> list[Entry]:
+    """What a pull request's note should hold after this run: all that counts for its gate."""
+    if run.snapshot is None:
+        return []
+    entries = _of_scope(store, run.snapshot.project, stamp(run)["scope"])
+    # The store's dismissals can be undone there, which a note would never learn.
+    entries = [entry for entry in entries if not isinstance(entry, Dismissed | Restored)]
+    return for_gate(entries, run.user, fail_on)
+
+
+def _of_scope(store: Store, project: str, scope: str) -> list[Entry]:
+    hits = store.entries(project, [tag("scope", scope)]) if scope else []
+    return store.entries(project, {tag("finding", entry.finding) for entry in hits})

@@ -1,0 +1,1 @@
+"""Having a finding verified again, with a fact that its verifiers lacked."""
