@@ -4,7 +4,7 @@ A command that fails gives a `CommandResult`. A sandbox that cannot start is a `
 """
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,6 +54,17 @@ class CommandResult:
     stderr: bytes
     ended: Ending = "exited"
     """`flooded`: the output passed its cap, and the command was killed."""
+
+
+class StopWhen(threading.Event):
+    """A `stop` for those who poll it, as a sandbox does: it is set while its condition holds."""
+
+    def __init__(self, condition: Callable[[], bool]) -> None:
+        super().__init__()
+        self._condition = condition
+
+    def is_set(self) -> bool:
+        return self._condition()
 
 
 class Conversation(Protocol):

@@ -3,7 +3,6 @@
 Git never looks into that folder: a planted .git, or a pipe named .gitignore, would steer it.
 """
 
-import hashlib
 import os
 import re
 import stat
@@ -19,6 +18,7 @@ from moot_orchestrator.changes.git import (
     SYMLINK,
     Git,
     GitError,
+    blob_id,
     terminated,
 )
 from moot_orchestrator.changes.kinds import CACHES
@@ -41,7 +41,7 @@ def patch_to(git: Git, tree: str, folder: Path) -> str:
         raise InputError(f"The agent left a file that cannot be read: {error}.") from error
     untouched = {known[name].id for name in collapsed if name in known}
     for name, _, content in edited:
-        if name in collapsed and _blob_id(content) not in untouched:
+        if name in collapsed and blob_id(content) not in untouched:
             raise InputError(
                 f"The agent edited {os.fsdecode(name)}, which this disk cannot tell from a name "
                 "that differs in case. Set MOOT_STATE_DIR to a folder on a case-sensitive disk."
@@ -201,10 +201,6 @@ def _edited(
                 mode = SYMLINK  # A link is checked out as a file that holds its target.
             with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
                 content = file.read(status.st_size)
-        if not old or (old.mode, old.id) != (mode, _blob_id(content)):
+        if not old or (old.mode, old.id) != (mode, blob_id(content)):
             _check_size(total := total + len(content))
             yield name, mode, content
-
-
-def _blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -1,5 +1,6 @@
 """Running git with an environment that is chosen, never inherited by accident."""
 
+import hashlib
 import os
 import re
 import subprocess
@@ -29,6 +30,10 @@ def object_id(text: str) -> str:
     if not re.fullmatch("[0-9a-f]{40}", text):
         raise InputError(f"{text[:80]!r} is not a git object id: that is 40 hex digits.")
     return text
+
+
+def blob_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 def lines(items: Iterable[str]) -> bytes:

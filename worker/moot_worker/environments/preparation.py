@@ -16,7 +16,7 @@ from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.vault import StoredTree, Vault
 from moot_orchestrator.config.schema import SandboxConfig
 from moot_orchestrator.records import Environment, Run, Snapshot, digest
-from moot_sandbox.interface import Backend
+from moot_sandbox.interface import Backend, StopWhen
 from moot_sandbox.layout import takes_layers
 from moot_worker.checkouts import Checkouts, link
 from moot_worker.environments import borrowing, commands, faults, trees
@@ -78,7 +78,7 @@ class Preparation:
 
         `patience` is the most seconds to spend on a set-up and a build.
         """
-        stop = _Until(self.stop, self.run.budget.deadline, patience)
+        stop = self._until(patience)
         with ExitStack() as stack:
             dependencies, doubt = self._dependencies(stack, stop)
             built = None
@@ -121,10 +121,16 @@ class Preparation:
         So it is not built, and what was added to it is taken away again.
         """
         with ExitStack() as stack:
-            stop = _Until(self.stop, self.run.budget.deadline, patience)
+            stop = self._until(patience)
             dependencies, doubt = self._dependencies(stack, stop)
             stack.callback(trees.take_away, trees.lay(dependencies, folder), folder)
             yield self._workspace(folder, True, tree, dependencies, doubt)
+
+    def _until(self, patience: float | None) -> threading.Event:
+        """Set when the step is stopped, the run is overdue, or the patience is used up."""
+        ends = [self.run.budget.deadline, None if patience is None else time.time() + patience]
+        end = min((end for end in ends if end is not None), default=float("inf"))
+        return StopWhen(lambda: self.stop.is_set() or time.time() >= end)
 
     def _workspace(
         self, folder: Path, writable: bool, tree: StoredTree, dependencies: Dependencies, doubt: str
@@ -241,7 +247,8 @@ class Preparation:
             return self._own_copy(stack, tree, dependencies, None)
         source = self._cached_tree(stack, self.change, dependencies, threading.Event(), build=False)
         folder = stack.enter_context(self.checkouts.vacant())
-        trees.copy(source, folder, linked=True)
+        if not link(source, folder):
+            trees.copy(source, folder)
         trees.rewrite(names, folder, tree)
         return folder
 
@@ -294,18 +301,6 @@ class Preparation:
     @property
     def _attempt(self) -> str:
         return digest(self.run.id, self.run.generation)[:16]
-
-
-class _Until(threading.Event):
-    """Set when the step is stopped, the run is overdue, or the patience is used up."""
-
-    def __init__(self, stop: threading.Event, deadline: float | None, patience: float | None):
-        super().__init__()
-        ends = [deadline, None if patience is None else time.time() + patience]
-        self._stop, self._ends = stop, [end for end in ends if end is not None]
-
-    def is_set(self) -> bool:
-        return self._stop.is_set() or any(time.time() >= end for end in self._ends)
 
 
 def _is_installation(path: Path) -> bool:

@@ -1,13 +1,12 @@
 """Files of a tree that commands run in. A change or a command may have put links anywhere."""
 
-import hashlib
 import os
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from moot_orchestrator.changes.git import EXECUTABLE, FILE, SUBMODULE, SYMLINK
+from moot_orchestrator.changes.git import EXECUTABLE, FILE, SUBMODULE, SYMLINK, blob_id
 from moot_orchestrator.changes.vault import StoredTree
 from moot_orchestrator.disk import is_full, no_space
 from moot_orchestrator.errors import MootError
@@ -60,10 +59,9 @@ def take_away(names: Iterable[str], root: Path) -> None:
                 path.unlink()
 
 
-def copy(source: Path, target: Path, *, linked: bool = False) -> None:
+def copy(source: Path, target: Path) -> None:
     """With the files' times, which build tools compare. No link is followed."""
-    options = "-al" if linked else "-a"
-    done = subprocess.run(["cp", options, source, target], capture_output=True, check=False)
+    done = subprocess.run(["cp", "-a", source, target], capture_output=True, check=False)
     if done.returncode and is_full(target.parent):
         raise no_space()
     if done.returncode:
@@ -113,14 +111,10 @@ def altered(root: Path, tree: StoredTree) -> Iterator[str]:
             continue
         path = root.resolve() / os.fsdecode(name)
         same = is_direct(path) and path.is_file() and path.stat().st_size == entry.size
-        if not (same and _blob_id(path.read_bytes()) == entry.id):
+        if not (same and blob_id(path.read_bytes()) == entry.id):
             yield name.decode(errors="replace")
 
 
 def is_direct(path: Path) -> bool:
     """Whether no link is on the way to this path, nor at its end."""
     return os.path.realpath(path) == str(path)
-
-
-def _blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -106,17 +106,16 @@ class Workspace:
         sources = self.dependencies.shared.values()
         return any(os.path.lexists(top / folder / name) for top in sources for folder in folders)
 
-    def describe(self, sandbox: Sandbox | None = None) -> str:
+    def describe(self, sandbox: Sandbox) -> str:
         """For an agent: what it has, as far as that is more than the files."""
         said = []
         if self.base:
-            said.append("Commands run in a throwaway copy of the change, which you may edit.")
-            if sandbox:
-                said.append(
-                    f"The code before the change is in {sandbox.beside}, read-only. Run nothing "
-                    "there: it lacks the dependencies, and may import the change's code. To run "
-                    f"it, copy it over yours with `cp -R {sandbox.beside}/. .`"
-                )
+            said.append(
+                "Commands run in a throwaway copy of the change, which you may edit.\n"
+                f"The code before the change is in {sandbox.beside}, read-only. Run nothing "
+                "there: it lacks the dependencies, and may import the change's code. To run "
+                f"it, copy it over yours with `cp -R {sandbox.beside}/. .`"
+            )
         if names := [name for name in self.dependencies.shared if name != HOME]:
             said.append(f"The dependencies are installed, read-only, in {', '.join(names[:8])}.")
         if "node_modules" in names:

@@ -17,7 +17,7 @@ CACHE = "waits for another seat to warm the prompt cache"
 
 
 class Halted(Exception):
-    """The request may not be sent, and the turn ends."""
+    """The model cannot be asked, as past a limit or without credentials, so the turn ends."""
 
     def __init__(self, failure: Failure, detail: str) -> None:
         super().__init__(detail)

@@ -14,6 +14,7 @@ from moot_orchestrator.records import Usage
 from moot_worker.agents.base import NO_NET, Output, Task
 from moot_worker.agents.builtin.tools import toolbox
 from moot_worker.gateway.endpoints import NEEDS_RESPONSES, Endpoint, endpoint_of
+from moot_worker.gateway.limits import Halted
 
 # Threads that import one package by different routes can meet its modules half-initialised.
 _importing = threading.Lock()
@@ -64,7 +65,7 @@ def _converse(task: Task, endpoint: Endpoint) -> Output:
     with ExitStack() as resources:
         with _importing:
             from moot_worker.agents.builtin import loop
-            from moot_worker.agents.builtin.connection import Connection, SetupFailed
+            from moot_worker.agents.builtin.connection import Connection
 
             provider = importlib.import_module(_module_for(endpoint))
             on_ollama = endpoint.provider == "ollama"
@@ -76,7 +77,7 @@ def _converse(task: Task, endpoint: Endpoint) -> Output:
             model = None if endpoint.provider in PLATFORMS else provider.connect(connection)
         try:
             model = model or provider.connect(connection)
-        except SetupFailed as error:
+        except Halted as error:
             detail = endpoint.hide(str(error))[:600]
             return Output(usage=Usage(), failure=error.failure, detail=detail)
         with toolbox(task) as tools:

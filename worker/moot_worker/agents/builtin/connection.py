@@ -9,7 +9,6 @@ import httpx2
 from pydantic_ai.models import Model
 
 from moot_orchestrator.config.providers import split_model
-from moot_orchestrator.records import Failure
 from moot_worker.gateway.endpoints import Endpoint, tls
 
 _PLAIN_HEADERS = {
@@ -20,14 +19,6 @@ _PLAIN_HEADERS = {
     "host",
     "user-agent",
 }
-
-
-class SetupFailed(Exception):
-    """The model cannot be asked, as when the cloud gives no credentials."""
-
-    def __init__(self, failure: Failure, detail: str) -> None:
-        super().__init__(detail)
-        self.failure = failure
 
 
 @dataclass

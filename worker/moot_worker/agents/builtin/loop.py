@@ -21,7 +21,7 @@ from moot_orchestrator.engine.replies import parsing as replies
 from moot_orchestrator.records import Failure, SharedPrefix, Usage
 from moot_worker.agents.base import Output, Task
 from moot_worker.agents.builtin import caching
-from moot_worker.agents.builtin.connection import Connection, SetupFailed
+from moot_worker.agents.builtin.connection import Connection
 from moot_worker.agents.builtin.effort import EffortFallback
 from moot_worker.agents.builtin.limited import LimitedModel, usage_of
 from moot_worker.agents.builtin.structured import StructuredOutput, portable
@@ -289,7 +289,7 @@ def _broke_off(error: BaseException | None) -> bool:
 
 
 def _failure(error: Exception) -> Failure:
-    if isinstance(error, SetupFailed | Halted):
+    if isinstance(error, Halted):
         return error.failure
     if isinstance(error, exceptions.ModelHTTPError) and error.status_code == 403:
         # Beside a bad key, this may be moderation, or a model that the account lacks.
@@ -302,7 +302,7 @@ def _failure(error: Exception) -> Failure:
 
 
 def _reason(error: Exception, hide: Callable[[str], str]) -> str:
-    if isinstance(error, RequestCut | SetupFailed | Halted):
+    if isinstance(error, RequestCut | Halted):
         return hide(str(error))[:600]
     if isinstance(error, exceptions.OutputRetriesExceeded):
         return "the model's reply was empty"

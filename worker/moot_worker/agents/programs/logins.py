@@ -17,17 +17,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from moot_orchestrator.errors import MootError
+from moot_orchestrator.records import Failure
 from moot_worker.agents.base import Task
+from moot_worker.gateway.limits import Halted
 
 MARGIN = 600
 """How many seconds before a token expires a program may already refresh it."""
 POLL = 0.2
 MAX_BYTES = 2**20
-
-
-class LoginBusy(MootError):
-    """The turn ended while another held the login."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,8 @@ class Login:
             if held:
                 return content, True
             if task.stop.wait(POLL) or not task.seconds_left:
-                raise LoginBusy("another seat was refreshing the login; resume the run")
+                ending: Failure = "stopped" if task.stop.is_set() else "timed_out"
+                raise Halted(ending, "another seat was refreshing the login; resume the run")
 
     def _valid_for(self, tokens: dict[str, Any], seconds: float) -> bool:
         with suppress(ValueError, LookupError, TypeError):

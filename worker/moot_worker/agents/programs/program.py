@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -12,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 from moot_orchestrator.config.schema import PROGRAMS, AgentConfig
 from moot_orchestrator.records import Effort, Failure, Usage
 from moot_sandbox import folders
-from moot_sandbox.interface import CommandResult, Conversation, Sandbox
+from moot_sandbox.interface import CommandResult, Conversation, Sandbox, StopWhen
 from moot_worker.agents.base import NO_NET, Output, Task, runs_commands
 from moot_worker.agents.processes import decode, fault, locate, missing
 from moot_worker.agents.programs.inert import NOTE, inert
-from moot_worker.agents.programs.logins import Login, LoginBusy
+from moot_worker.agents.programs.logins import Login
 from moot_worker.gateway.endpoints import NO_EFFORT, NO_XHIGH, Endpoint, endpoint_of
+from moot_worker.gateway.limits import Halted
 from moot_worker.gateway.rules import prefix
 from moot_worker.gateway.tunnel import tunnel
 
@@ -132,9 +132,8 @@ class Program:
         output = ProgramOutput()
         try:
             result = self._run(task, endpoint, proxy, output)
-        except LoginBusy as busy:
-            ending: Failure = "stopped" if task.stop.is_set() else "timed_out"
-            return Output(usage=Usage(), failure=ending, detail=str(busy))
+        except Halted as halt:
+            return Output(usage=Usage(), failure=halt.failure, detail=str(halt))
         for line in result.stdout.splitlines():
             # Programs print notices among their events, and add events from version to version.
             with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -185,7 +184,7 @@ class Program:
                 env=env,
                 timeout=task.seconds_left,
                 max_output=MAX_EVENTS,
-                stop=_AnyEvent(task.stop, proxy.gave_up) if proxy else task.stop,
+                stop=StopWhen(lambda: task.stop.is_set() or bool(proxy and proxy.gave_up.is_set())),
             )
 
 
@@ -197,15 +196,6 @@ def _with_files(sandbox: Sandbox, files: dict[str, str]) -> list[str]:
         steps.append(shlex.join(["mkdir", "-p", target.rpartition("/")[0]]))
         steps.append(f"cat {shlex.quote(source)} >{shlex.quote(target)}")
     return ["/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
-
-
-class _AnyEvent(threading.Event):
-    def __init__(self, *events: threading.Event) -> None:
-        super().__init__()
-        self._events = events
-
-    def is_set(self) -> bool:
-        return any(event.is_set() for event in self._events)
 
 
 def _turn_failure(

@@ -12,8 +12,9 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.azure import AzureProvider
 
 from moot_orchestrator.config.providers import vendor_of
-from moot_worker.agents.builtin.connection import Connection, SetupFailed
+from moot_worker.agents.builtin.connection import Connection
 from moot_worker.agents.builtin.providers.openai import responses_model
+from moot_worker.gateway.limits import Halted
 
 SCOPE = "https://cognitiveservices.azure.com/.default"
 
@@ -54,7 +55,7 @@ def _entra_token(connection: Connection) -> Callable[[], Awaitable[str]]:
     try:
         credential = connection.resources.enter_context(DefaultAzureCredential())
     except ValueError as error:
-        raise SetupFailed("unconfigured", f"Entra ID is set up wrongly: {error}") from None
+        raise Halted("unconfigured", f"Entra ID is set up wrongly: {error}") from None
     current = get_bearer_token_provider(credential, SCOPE)
 
     async def token() -> str:
@@ -62,6 +63,6 @@ def _entra_token(connection: Connection) -> Callable[[], Awaitable[str]]:
             return await anyio.to_thread.run_sync(current, abandon_on_cancel=True)
         except AzureError as error:
             reasons = " ".join(str(error).split())
-            raise SetupFailed("unauthorized", f"Entra ID gave no token: {reasons}") from None
+            raise Halted("unauthorized", f"Entra ID gave no token: {reasons}") from None
 
     return token

@@ -16,8 +16,9 @@ from pydantic_ai.models.bedrock import BedrockConverseModel, BedrockModelSetting
 from pydantic_ai.providers.bedrock import BedrockProvider
 
 from moot_orchestrator.config.providers import split_model, vendor_of
-from moot_worker.agents.builtin.connection import Connection, SetupFailed
+from moot_worker.agents.builtin.connection import Connection
 from moot_worker.gateway.endpoints import Endpoint
+from moot_worker.gateway.limits import Halted
 
 
 def connect(connection: Connection) -> Model:
@@ -49,18 +50,18 @@ def _client(endpoint: Endpoint) -> Any:
             region_name=where.region or None, profile_name=where.profile or None
         )
         if not session.region_name:
-            raise SetupFailed("unconfigured", "no region: set AWS_REGION, or region for this agent")
+            raise Halted("unconfigured", "no region: set AWS_REGION, or region for this agent")
         if not endpoint.key:
             if not (credentials := session.get_credentials()):
-                raise SetupFailed("unauthorized", "no AWS credentials were found")
+                raise Halted("unauthorized", "no AWS credentials were found")
             credentials.get_frozen_credentials()
         return session.client("bedrock-runtime", endpoint_url=endpoint.url or None, config=config)
     except (exceptions.ProfileNotFound, exceptions.InvalidRegionError) as error:
-        raise SetupFailed("unconfigured", f"{error}; correct the agent or ~/.aws/config") from None
+        raise Halted("unconfigured", f"{error}; correct the agent or ~/.aws/config") from None
     except (exceptions.BotoCoreError, exceptions.ClientError, OSError, ValueError) as error:
         # The message can hold what a credential command printed.
         reason = type(error).__name__
-        raise SetupFailed("unauthorized", f"AWS gave no credentials ({reason})") from None
+        raise Halted("unauthorized", f"AWS gave no credentials ({reason})") from None
 
 
 def _complete(endpoint: Endpoint, request: Any, **_: Any) -> None:

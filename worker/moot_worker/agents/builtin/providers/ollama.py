@@ -17,7 +17,8 @@ from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers.ollama import OllamaProvider
 
 from moot_worker.agents.base import NO_NET
-from moot_worker.agents.builtin.connection import Connection, SetupFailed
+from moot_worker.agents.builtin.connection import Connection
+from moot_worker.gateway.limits import Halted
 from moot_worker.gateway.platforms import OLLAMA_WINDOW
 
 SETUP_SECONDS = 20
@@ -43,14 +44,14 @@ def connect(connection: Connection) -> Model:
         if not shown.get("remote_host"):
             name = _with_window(connection, http, shown)
         elif connection.no_net:
-            raise SetupFailed("unconfigured", NO_NET)
+            raise Halted("unconfigured", NO_NET)
         elif not connection.may_relay:
             remedy = f'`allow` covers it only by name, so add "ollama:{name}"'
-            raise SetupFailed("unconfigured", f"{RELAYED}; {remedy}")
+            raise Halted("unconfigured", f"{RELAYED}; {remedy}")
         else:
             connection.notes.append(RELAYED)
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-        raise SetupFailed(
+        raise Halted(
             "unavailable", f"cannot reach Ollama ({error}); run `ollama serve`, or set OLLAMA_HOST"
         ) from None
     except (httpx2.HTTPError, ValueError, LookupError, TypeError):

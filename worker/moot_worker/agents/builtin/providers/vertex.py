@@ -14,7 +14,8 @@ from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.google_cloud import GoogleCloudProvider
 
 from moot_orchestrator.config.providers import vendor_of
-from moot_worker.agents.builtin.connection import Connection, SetupFailed
+from moot_worker.agents.builtin.connection import Connection
+from moot_worker.gateway.limits import Halted
 
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 SIGN_IN_SECONDS = 20
@@ -25,7 +26,7 @@ def connect(connection: Connection) -> Model:
     url, region = endpoint.url or None, endpoint.location.region
     claude = vendor_of(endpoint.known_model or endpoint.model) == "anthropic"
     if endpoint.key and claude:
-        raise SetupFailed("unconfigured", "Vertex takes a key only for Gemini; remove key_env")
+        raise Halted("unconfigured", "Vertex takes a key only for Gemini; remove key_env")
     if endpoint.key:
         express = GoogleCloudProvider(api_key=endpoint.key, base_url=url, http_client=http)
         return connection.model(partial(GoogleModel, provider=express))
@@ -52,9 +53,9 @@ def _sign_in(project: str) -> tuple[Credentials, str]:
         credentials, own_project = google.auth.default(scopes=[SCOPE])
         credentials.refresh(partial(Request(), timeout=SIGN_IN_SECONDS))  # type: ignore[no-untyped-call]
     except TransportError as error:
-        raise SetupFailed("unavailable", f"cannot reach Google's sign-in: {error}") from None
+        raise Halted("unavailable", f"cannot reach Google's sign-in: {error}") from None
     except GoogleAuthError as error:
-        raise SetupFailed("unauthorized", f"Google gave no token: {error.args[0]}") from None
+        raise Halted("unauthorized", f"Google gave no token: {error.args[0]}") from None
     if not (project := project or own_project or ""):
-        raise SetupFailed("unconfigured", "no project: set GOOGLE_CLOUD_PROJECT, or project")
+        raise Halted("unconfigured", "no project: set GOOGLE_CLOUD_PROJECT, or project")
     return credentials, project
