@@ -18,9 +18,8 @@ from moot_sandbox import mounts
 from moot_sandbox.base import Supervise
 from moot_sandbox.interface import CommandResult, Policy, SandboxError
 from moot_sandbox.layout import TMPFS_BYTES, MountedSandbox, check_setup, stderr_tail, with_note
-from moot_sandbox.processes import ProcessGroup
 from moot_sandbox.programs import install_mounts
-from moot_sandbox.supervisor import pipe
+from moot_sandbox.supervisor import ProcessGroup, pipe
 
 INSTALL = (
     "Install bubblewrap 0.8 or newer: `sudo apt-get install bubblewrap` or "

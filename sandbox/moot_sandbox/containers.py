@@ -14,8 +14,7 @@ from docker import APIClient
 from docker.errors import APIError, DockerException, NotFound
 from docker.utils.socket import STDERR, frames_iter
 
-from moot_sandbox.processes import start_guard
-from moot_sandbox.supervisor import CHUNK, pipe
+from moot_sandbox.supervisor import CHUNK, pipe, start_guard
 
 OWNER = "moot.owner"
 """The label that names a file, which the container's owner keeps locked while it lives."""

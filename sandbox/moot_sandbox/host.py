@@ -8,7 +8,7 @@ from pathlib import Path
 
 from moot_sandbox.base import BaseSandbox, Supervise
 from moot_sandbox.interface import CommandResult, Policy
-from moot_sandbox.processes import ProcessGroup
+from moot_sandbox.supervisor import ProcessGroup
 
 
 class HostSandbox(BaseSandbox):

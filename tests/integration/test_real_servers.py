@@ -7,7 +7,7 @@ import pytest
 from moot_orchestrator.engine.replies.names import reference
 from moot_orchestrator.engine.replies.parsing import parse
 from moot_orchestrator.flows.common.replies import Review
-from moot_worker.agents.builtin.structured import portable
+from moot_worker.agents.builtin.model_requests import portable
 from tests.integration.test_builtin_agent import DONE, MODELS, calling
 from tests.integration.test_gateway import ASK, CHAT, gateway
 from tests.support import mock_model

@@ -5,7 +5,7 @@ from urllib.parse import quote
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot_worker.agents.sarif import Alert, alerts
+from moot_worker.agents.analyser import Alert, alerts
 
 
 def log(artifact, result=(), **run):

@@ -1,6 +1,6 @@
 import pytest
 
-from moot_worker.gateway.throttle import Throttle
+from moot_worker.gateway.limits import Throttle
 
 
 class ClockedStore:

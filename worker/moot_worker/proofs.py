@@ -1,16 +1,23 @@
-"""Running a proof's script: no model, a fresh writable tree, and a fresh sandbox."""
+"""Running a proof's script or a user's test: no model, a fresh writable tree, a fresh sandbox."""
 
 import time
+from contextlib import ExitStack
 
+from moot_orchestrator.changes.vault import StoredTree
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.records import NOT_RUN, OVERDUE, Question, ScriptRun, Step
-from moot_sandbox.interface import CommandResult
+from moot_sandbox.interface import CommandResult, SandboxError
+from moot_worker.agents.base import Task
+from moot_worker.checkouts import Checkouts
 from moot_worker.environments import faults
+from moot_worker.environments.commands import shell
 from moot_worker.environments.preparation import Preparation
 from moot_worker.environments.workspace import Workspace, headline
+from moot_worker.host import Host
 
 OUTPUT_CHARS = 8000
 MAX_SECONDS = 3600
+TEST_OUTPUT_CHARS = 20_000
 
 
 def run_script(preparation: Preparation, question: Question, step: Step) -> Step:
@@ -71,3 +78,43 @@ def _shown(result: CommandResult) -> str:
 def _seconds_left(preparation: Preparation) -> float:
     deadline = preparation.run.budget.deadline
     return MAX_SECONDS if deadline is None else min(deadline - time.time(), MAX_SECONDS)
+
+
+def run_test(
+    host: Host,
+    checkouts: Checkouts,
+    preparation: Preparation | None,
+    task: Task,
+    tree: StoredTree,
+    command: str,
+) -> ScriptRun:
+    """Run the test on a fresh copy, so that it sees only the patch and adds nothing to it."""
+    if not task.question.seat.repo_access:
+        raise SandboxError("A seat without repository access runs no test command.")
+    unconfined = task.backend.name == "none"
+    if unconfined and (host.shared or host.config.sandbox.backend != "none"):
+        raise SandboxError("A test command needs a sandbox; `moot doctor` says how to get one.")
+    with ExitStack() as stack:
+        if preparation:
+            workspace = stack.enter_context(preparation.open(tree, "throwaway"))
+        else:
+            workspace = Workspace(stack.enter_context(checkouts.copy(tree.id)), True)
+        workspace = workspace.for_mounts(task.agent.mounts)
+        sandbox = stack.enter_context(task.backend.open(workspace.policy(task.agent.mounts)))
+        result = sandbox.run(
+            shell(command),
+            env=workspace.variables(sandbox),
+            timeout=task.question.seat.timeout,
+            stop=task.stop,
+        )
+    output = (result.stdout + result.stderr).decode(errors="replace")
+    if len(output) > TEST_OUTPUT_CHARS:
+        output = f"[only the end is kept]\n{output[-OUTPUT_CHARS:]}"
+    if result.ended != "exited":
+        output += f"\n[{result.ended.replace('_', ' ')}]"
+    if workspace.doubt:
+        output += f"\n[{workspace.doubt}]"
+    # A test that passes on what did not build has not run this tree.
+    ready = workspace.built or not workspace.build
+    ended = "timed_out" if result.ended == "stopped" else result.ended
+    return ScriptRun(code=result.code or int(not ready), output=output, ended=ended)

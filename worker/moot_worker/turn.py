@@ -38,14 +38,10 @@ from moot_worker.agents.reads import Read
 from moot_worker.checkouts import Checkouts
 from moot_worker.environments.preparation import Access, Preparation
 from moot_worker.environments.workspace import Workspace
-from moot_worker.gateway.cache_order import CacheOrder
-from moot_worker.gateway.limits import TurnLimits
-from moot_worker.gateway.running import RunningStep
-from moot_worker.gateway.throttle import Throttle
+from moot_worker.gateway.limits import CacheOrder, RunningStep, Throttle, TurnLimits
 from moot_worker.host import Host
 from moot_worker.in_flight import POLL_SECONDS, InFlight
 from moot_worker.reuse import Reuse
-from moot_worker.user_tests import run_test
 
 prompt = Prompts(__file__)
 log = logging.getLogger(__name__)
@@ -393,7 +389,7 @@ class StepExecution:
         return Check(passed=run.ended == "exited" and run.code == 0, output=run.output)
 
     def _run_test(self, task: Task, tree: StoredTree, command: str) -> ScriptRun:
-        return run_test(self.host, self.checkouts, self._preparation(), task, tree, command)
+        return proofs.run_test(self.host, self.checkouts, self._preparation(), task, tree, command)
 
 
 @functools.cache

@@ -23,10 +23,9 @@ from moot_orchestrator.store.redis_errors import RedisAway, RedisFull, RedisRefu
 from moot_orchestrator.store.redis_jobs import HeldStep, Jobs
 from moot_orchestrator.store.redis_snapshots import Snapshots
 from moot_worker.checkouts import Checkouts
-from moot_worker.cluster.health import Health
+from moot_worker.cluster.disks import FinishedStep, Health, Spool
 from moot_worker.cluster.leases import Leases, timing
 from moot_worker.cluster.logs import note, note_bug
-from moot_worker.cluster.spool import FinishedStep, Spool
 from moot_worker.host import Host
 from moot_worker.turn import StepExecution
 

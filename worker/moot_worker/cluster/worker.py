@@ -1,7 +1,10 @@
-"""The `moot worker` process: its threads and signals."""
+"""The `moot worker` process: its threads, signals and memory."""
 
+import ctypes
+import gc
 import logging
 import os
+import platform
 import signal
 import threading
 from collections.abc import Callable
@@ -13,7 +16,6 @@ from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.store.redis import RedisStore
 from moot_orchestrator.store.redis_errors import RedisAway
 from moot_orchestrator.store.redis_link import Link
-from moot_worker.cluster import memory
 from moot_worker.cluster.logs import log_as_json, note, note_bug
 from moot_worker.cluster.node import Node
 from moot_worker.cluster.tasks import Tasks
@@ -21,6 +23,8 @@ from moot_worker.host import Host
 
 SWEEP_SECONDS = 3600
 SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_ARENA_MAX = -8
 
 
 class Worker:
@@ -44,7 +48,7 @@ class Worker:
         """Serve until a signal comes and the steps in hand have ended. False after a fault."""
         status = self._node.leases.status
         log_as_json(status.name)
-        memory.share_one_heap()
+        share_one_heap()
         for warning in redis_warnings(self._store.link):
             note(warning, logging.WARNING)
         self._node.health.check()
@@ -86,7 +90,7 @@ class Worker:
             self._last_wake = self._node.jobs.wait(before, self._node.interval)
             if self._last_wake == before and self._node.has_garbage and not self._node.leases.count:
                 self._node.has_garbage = False
-                memory.release_freed()
+                release_freed()
 
     def _thread(self, chore: Callable[[], object], pause: float) -> threading.Thread:
         def repeat() -> None:
@@ -119,3 +123,16 @@ def _require_same_version(link: Link) -> None:
                 f"The worker {other.name} runs Moot {other.version}, and this is Moot {VERSION}. "
                 "Install that version here, or stop every worker before you start upgraded ones."
             )
+
+
+def share_one_heap() -> None:
+    """Limit glibc to one heap, or each thread that replays a large run keeps its own."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def release_freed() -> None:
+    """Return freed memory to the system, which neither Python nor glibc does unasked."""
+    gc.collect()
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

@@ -7,13 +7,106 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from moot_orchestrator.errors import StoreError
-from moot_orchestrator.records import Failure, Usage
-from moot_worker.gateway.cache_order import CacheOrder
-from moot_worker.gateway.throttle import LONGEST_PAUSE, SHORTEST_PAUSE, Throttle
+from moot_orchestrator.records import Failure, Record, Run, SharedPrefix, Step, Usage
+from moot_orchestrator.store.base import Store
 
+PACE_TABLE = "throttles"
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 300
+FIRST_GAP_AT_MOST = 5
+"""A long pause may be a window that opens all at once, so it says little about the rate."""
+LONGEST_GAP = 30
+NARROWING = 1.25
+MARGIN = 1.1
+HALVING_SECONDS = 45
+CACHE_TABLE = "warming"
+READING_SECONDS = 10
+"""A cache is ready once a reply begins, which an unstreamed request cannot see."""
+KEPT_SECONDS = 240
+"""Just short of the shortest time for which providers keep a cache."""
 POLL_SECONDS = 0.1
 RATE_LIMIT = "waits for its provider's rate limit"
 CACHE = "waits for another seat to warm the prompt cache"
+
+
+class Pace(Record):
+    """One pace for all requests to a provider, shared through the store and timed by its clock."""
+
+    gap: float = 0
+    """The seconds between two requests when the pause ends."""
+    narrowed: float = 0
+    paused_until: float = 0
+    next_request: float = 0
+
+    def gap_at(self, now: float) -> float:
+        """It shrinks slowly at first, near the rate that was refused, and then ever faster."""
+        calm = max(now - self.paused_until, 0) / HALVING_SECONDS
+        return float(self.gap * 0.5 ** (calm * calm)) if calm < 3 else 0
+
+
+@dataclass
+class Throttle:
+    """One turn's use of its provider's pace."""
+
+    store: Store
+    provider: str
+    _sent: float = 0
+
+    def take(self) -> float:
+        """Take the place of the next request and return 0, or return the seconds until it."""
+
+        def taken(stored: str | None, now: float) -> tuple[str | None, float]:
+            pace = _pace(stored, now)
+            if (wait := max(pace.paused_until, pace.next_request) - now) > 0:
+                return None, wait
+            self._sent, gap = now, pace.gap_at(now)
+            return (pace.but(next_request=now + gap).model_dump_json() if gap else None), 0
+
+        return self.store.change(PACE_TABLE, self.provider, taken)
+
+    def narrow(self, seconds: float) -> None:
+        """The provider refused this turn's request, and asked for that wait."""
+        seconds = min(max(seconds, SHORTEST_PAUSE), LONGEST_PAUSE)
+
+        def narrowed(stored: str | None, now: float) -> tuple[str, None]:
+            pace = _pace(stored, now)
+            # Requests that were sent together are refused together, and count once.
+            if self._sent >= pace.narrowed:
+                gap = max(pace.gap_at(now) * NARROWING, min(seconds, FIRST_GAP_AT_MOST) * MARGIN)
+                pace = pace.but(gap=min(gap, LONGEST_GAP), narrowed=now)
+            until = max(pace.paused_until, now + seconds)
+            return pace.but(paused_until=until).model_dump_json(), None
+
+        self.store.change(PACE_TABLE, self.provider, narrowed)
+
+
+def _pace(stored: str | None, now: float) -> Pace:
+    pace = Pace.model_validate_json(stored or "{}")
+    return pace if pace.narrowed <= now else Pace()  # The clock was set back.
+
+
+@dataclass
+class CacheOrder:
+    """Lets one of the turns that share a prefix go first, so that the others find it cached.
+
+    The store holds the time from which the prefix counts as cached.
+    """
+
+    store: Store
+    prefix: SharedPrefix
+    _first: bool = False
+
+    def must_wait(self) -> bool:
+        def looked(stored: str | None, now: float) -> tuple[str | None, bool]:
+            age = now - float(stored or 0)
+            self._first = not -READING_SECONDS - 1 < age < KEPT_SECONDS
+            return (repr(now + READING_SECONDS), False) if self._first else (None, age < 0)
+
+        return self.store.change(CACHE_TABLE, self.prefix.key, looked)
+
+    def answered(self) -> None:
+        if self._first:
+            self._first = False
+            self.store.change(CACHE_TABLE, self.prefix.key, lambda stored, now: (repr(now), None))
 
 
 class Halted(Exception):
@@ -99,3 +192,55 @@ class TurnLimits:
         while (left := until - time.monotonic()) > 0:
             if self.stop.wait(min(left, POLL_SECONDS)) or abandoned():
                 raise Halted("stopped", "it was stopped")
+
+
+class RunningStep:
+    """What a step tells its run between its start and its end, and what is left of the budget.
+
+    The gateway calls it from many threads. A store that is away never stops the turn.
+    """
+
+    def __init__(
+        self, store: Store, run: Run, step: Step, record: Callable[[Step], object]
+    ) -> None:
+        self._store, self._run = store, run
+        self._spent = Usage()
+        self._step = self._recorded = step
+        self._record = record
+        self._lock = threading.Lock()
+
+    def show(self, waiting: str) -> None:
+        with self._lock, suppress(StoreError):
+            self._step = self._step.but(detail=waiting)
+            self._flush()
+
+    def spend(self, usage: Usage) -> None:
+        with self._lock, suppress(StoreError):
+            self._spent += usage
+            self._step = self._step.but(usage=self._step.usage + usage)
+            self._flush()
+
+    @property
+    def capped(self) -> bool:
+        return self._run.budget.max_cost is not None or self._run.budget.max_tokens is not None
+
+    def over_budget(self) -> str:
+        """Which of the run's limits is reached, counting every running step; empty if none is."""
+        with self._lock:
+            if self.capped:
+                with suppress(StoreError):
+                    self._flush()
+                    self._spent = self._store.spent(self._run.id)
+                    # On a cluster, `moot resume` can raise the cap of a run that is running.
+                    if self._run.budget.exceeded(self._spent, time.time()):
+                        self._reread()
+            return self._run.budget.exceeded(self._spent, time.time())
+
+    def _reread(self) -> None:
+        if run := self._store.run(self._run.id):
+            self._run = run.but(budget=run.budget.for_clock(time.time() - self._store.now()))
+
+    def _flush(self) -> None:
+        if self._step != self._recorded:
+            self._record(self._step)
+            self._recorded = self._step
