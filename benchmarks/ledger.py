@@ -21,7 +21,9 @@ BRANCHES, CLAIMS = 20, 500
 
 def module(name, count=10, edited=None):
     bodies = ("x or 1" if n == edited else "x" for n in range(count))
-    return "".join(f"def {name}{n}(x):\n    return {n} / {x}\n\n\n" for n, x in enumerate(bodies))
+    return "".join(
+        f"def {name}{n}(x):\n    return {name}_{n} / {x}\n\n\n" for n, x in enumerate(bodies)
+    )
 
 
 def review(driver, *claims, status="confirmed", **options):
@@ -36,7 +38,7 @@ def start(folder):
     repo = Repo(folder)
     repo.commit(f"Start {folder}", {"app.py": module("app")})
     repo.git("switch", "--create", "feature")
-    repo.commit("Add", {f"{name}.py": module(name) for name in ("one", "two")})
+    repo.commit("Add", {f"{name}.py": module(name) for name in ("one", "two", "three")})
     return repo
 
 
@@ -52,8 +54,10 @@ def verifiers(folder):
         print(f"  after an edit of a minor finding's line: {review(driver)}")
         repo.write({"one.py": module("one", edited=0)})
         print(f"  after the mend: {review(driver, status='refuted')}")
-        repo.write({"two.py": module("two", edited=1)})
+        repo.write({"three.py": module("three", edited=0)})
         print(f"  after one more edit in another file: {review(driver)}")
+        repo.write({"two.py": module("two")})
+        print(f"  after undoing an edit from before the mend: {review(driver, status='refuted')}")
 
 
 def seconds(repo, driver):

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
-from moot_orchestrator.changes.records import FileChange, Row, line_mark
+from moot_orchestrator.changes.records import FileChange, Hunk, Row, line_mark
 from moot_orchestrator.findings.outline import Outline
 from moot_orchestrator.records import digest
 from moot_orchestrator.results import DiffLine, Excerpt, Finding, Locator, Place
@@ -115,8 +116,11 @@ def diff_at(finding: Finding, files: Mapping[str, FileChange]) -> tuple[DiffLine
         named = not finding.anchored and line.old == finding.line
         return 3 + named if quoted else int(named)
 
-    numbered = [list(hunk.rows()) for hunk in hunks]
-    spots = ((lines, n) for lines in numbered for n in range(len(lines)))
+    spots = (
+        (lines, n)
+        for lines, by_new, removed in map(_indexed, hunks)
+        for n in sorted({0, by_new.get(finding.line, 0), *removed})
+    )
     lines, at = max(spots, key=lambda spot: fit(spot[0][spot[1]]), default=([], 0))
     if not lines or not (fit(lines[at]) or file.kind == "deleted"):
         return ()
@@ -128,6 +132,17 @@ def diff_at(finding: Finding, files: Mapping[str, FileChange]) -> tuple[DiffLine
         DiffLine(old=old, new=new, text=clipped(text), flagged=n == at and fit(lines[at]) > 0)
         for n, (old, new, text) in enumerate(shown, first)
     )
+
+
+@lru_cache(maxsize=64)
+def _indexed(hunk: Hunk) -> tuple[list[Row], dict[int | None, int], list[int]]:
+    """Its rows, where each new line is among them, and where the removed ones are.
+
+    One hunk may have many thousands of lines, and hundreds of findings.
+    """
+    rows = list(hunk.rows())
+    by_new = {row.new: n for n, row in enumerate(rows)}
+    return rows, by_new, [n for n, row in enumerate(rows) if row.new is None]
 
 
 def _reach(beside: list[Row]) -> int:
