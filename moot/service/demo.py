@@ -12,7 +12,7 @@ from pathlib import Path
 from moot.clients.connect import connect
 from moot.service.core import Service
 from moot.service.targets import Changes
-from moot_orchestrator.changes.scratch import commit
+from moot_orchestrator.changes.working import commit
 from moot_orchestrator.config.schema import AgentConfig, Config, SeatConfig
 
 SAMPLE = Path(__file__).parents[1] / "sample"

@@ -14,8 +14,8 @@ from moot.service.options import Setup
 from moot.service.stats import PING_TITLE
 from moot_orchestrator.changes.git import Git
 from moot_orchestrator.changes.repository import Repository
-from moot_orchestrator.changes.scratch import commit
 from moot_orchestrator.changes.snapshot import freeze, freeze_tree
+from moot_orchestrator.changes.working import commit
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.config.files import load_keys, with_repository
 from moot_orchestrator.config.providers import split_model

@@ -8,13 +8,12 @@ from pathlib import Path
 from moot.service.runs import After, Surroundings
 from moot.service.targets import AnyTarget, Changes, Delivered, Issue, PullRequest, Reviewed, Text
 from moot_orchestrator.changes.blame import blame
-from moot_orchestrator.changes.commit_files import target_files
 from moot_orchestrator.changes.git import EMPTY_TREE
 from moot_orchestrator.changes.lineage import traced
 from moot_orchestrator.changes.records import Change
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.repository import Repository
-from moot_orchestrator.changes.snapshot import changed_since, freeze, freeze_tree
+from moot_orchestrator.changes.snapshot import changed_since, freeze, freeze_tree, target_files
 from moot_orchestrator.config.files import load_config, load_keys
 from moot_orchestrator.errors import MootError
 from moot_orchestrator.flows.common.documents import Document

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from moot_orchestrator.config import cc_debate
 from moot_orchestrator.config.files import read_keys_file
-from moot_orchestrator.config.model_names import SUGGESTED
-from moot_orchestrator.config.providers import PROVIDERS
+from moot_orchestrator.config.providers import PROVIDERS, SUGGESTED
 from moot_orchestrator.config.schema import AgentConfig
 from moot_orchestrator.errors import ConfigError
 from moot_worker import agents

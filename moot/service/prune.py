@@ -6,7 +6,7 @@ from contextlib import closing
 
 from moot.clients.connect import PATIENCE_SECONDS, connect, open_vault
 from moot_orchestrator.config.settings import Settings
-from moot_orchestrator.engine.retention import remove_old
+from moot_orchestrator.engine.runner import remove_old
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.store.sqlite import SqliteStore
 from moot_worker.disk_space import DiskSpace

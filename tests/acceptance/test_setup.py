@@ -11,8 +11,7 @@ import pytest
 
 from moot.service import doctor as health
 from moot_orchestrator.config.files import load_config, validate
-from moot_orchestrator.config.model_names import SUGGESTED
-from moot_orchestrator.config.providers import PROVIDERS
+from moot_orchestrator.config.providers import PROVIDERS, SUGGESTED
 from moot_orchestrator.config.schema import SandboxConfig
 from moot_orchestrator.config.settings import Settings
 from moot_sandbox.host import NoSandbox

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from moot_orchestrator.changes import lineage
-from moot_orchestrator.engine.retention import remove_old
+from moot_orchestrator.engine.runner import remove_old
 from moot_orchestrator.findings import relevance
 from tests.support.reviews import (
     CONFIRMED,

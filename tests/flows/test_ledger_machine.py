@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 
 from moot.testing import Driver
 from moot_orchestrator.changes.vault import Vault
-from moot_orchestrator.engine.retention import remove_old
+from moot_orchestrator.engine.runner import remove_old
 from moot_orchestrator.errors import Conflict
 from tests.flows.helpers import claim, found, ruling
 from tests.support.repos import Repo

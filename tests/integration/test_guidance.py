@@ -2,8 +2,8 @@
 
 import pytest
 
-from moot_orchestrator.changes.commit_files import target_files
 from moot_orchestrator.changes.guidance import gather
+from moot_orchestrator.changes.snapshot import target_files
 from moot_orchestrator.changes.vault import Vault
 from tests.support.repos import Repo
 

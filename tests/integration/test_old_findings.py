@@ -12,7 +12,7 @@ from moot.forges.locating import known_hosts
 from moot.forges.posting import PostedReview
 from moot.testing import Driver
 from moot_orchestrator.changes.vault import Vault
-from moot_orchestrator.engine.retention import remove_old
+from moot_orchestrator.engine.runner import remove_old
 from moot_orchestrator.findings.state import last_states
 from moot_orchestrator.store.redis import RedisStore
 from moot_orchestrator.store.sqlite import SqliteStore

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from moot_orchestrator.engine.retention import remove_old
+from moot_orchestrator.engine.runner import remove_old
 from moot_orchestrator.errors import NotFound, StoreError
 from moot_orchestrator.records import Budget, Offer, Question, Run, Seat, Step, Turn, Usage
 from moot_orchestrator.store.migrations import FORMAT

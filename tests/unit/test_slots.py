@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from moot_orchestrator.engine.slots import Slots
+from moot_orchestrator.engine.local import Slots
 
 
 def order_of(count, first, then):

@@ -137,7 +137,7 @@ class _BaseFinder:
                 f"are reviewed too. If it is stacked on that branch, give --base {tracked.name}."
             )
             return start
-        below = self._count(f"{start}..{starts[lower]}")
+        below = self.repository.count(f"{start}..{starts[lower]}")
         default = self.target.name if self.target else start[:12]
         self.target, self.stacked = lower, True
         self.notes = [
@@ -171,7 +171,7 @@ class _BaseFinder:
         return any(not re.search("(?i)^(branch|reset):|fast-forward$", move) for move in moves)
 
     def _in_all(self, commit: str, refs: list[_Ref]) -> bool:
-        return not any(self._count(f"{ref.commit}..{commit}") for ref in refs)
+        return not any(self.repository.count(f"{ref.commit}..{commit}") for ref in refs)
 
     def default_start(self) -> str:
         candidates, why = self._remote_candidates()
@@ -187,7 +187,9 @@ class _BaseFinder:
             )
         chosen = next(iter(starts))
         if len(set(starts.values())) > 1:
-            chosen = min(starts, key=lambda ref: self._count(f"{starts[ref]}..{self.tip}"))
+            chosen = min(
+                starts, key=lambda ref: self.repository.count(f"{starts[ref]}..{self.tip}")
+            )
             others = (ref.name for ref in starts if starts[ref] != starts[chosen])
             why = f"it is nearer than {' and '.join(others)}"
         self.target, start = chosen, starts[chosen]
@@ -262,7 +264,8 @@ class _BaseFinder:
                 "Name the base with --base; `--base HEAD` reviews only what is not committed."
             )
         if start == self.tip:
-            outcome = f"none of the {self._count(start):,} commit(s) up to {start[:12]} was read"
+            count = self.repository.count(start)
+            outcome = f"none of the {count:,} commit(s) up to {start[:12]} was read"
         else:
             outcome = f"the change was compared with {start[:12]}, which every branch holds"
         self.notes.append(f"No default branch was found, so {outcome}. Name the base with --base.")
@@ -272,9 +275,6 @@ class _BaseFinder:
         if other.commit == self.tip:
             return self.tip
         return self.git.text("merge-base", other.commit, *self.parents, ok=(0, 1))
-
-    def _count(self, commits: str) -> int:
-        return int(self.git.text("rev-list", "--count", commits, "--"))
 
     def _refuse_if_shallow(self, base: _Ref) -> None:
         if self.repository.shallow:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from moot_orchestrator.changes import kinds, long_lines, notebooks
+from moot_orchestrator.changes import kinds, notebooks
 from moot_orchestrator.changes.git import EXECUTABLE, SUBMODULE, SYMLINK, Blobs, Git, lines
 from moot_orchestrator.changes.listing import TreeEntry, attributes
 from moot_orchestrator.changes.records import FileChange, Hunk
@@ -26,6 +26,13 @@ _KINDS: dict[str, Literal["added", "deleted", "renamed"]] = {
 _MARKS = {"linguist-vendored": "vendored", "linguist-generated": "generated"}
 _LEAVE_OUT = "leave it out with --exclude, or mark it linguist-generated on the base branch"
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
+MAX_LINE = 250_000
+MAX_CONTEXT_LINE = 10_000
+_KEPT = 200
+# PNG, JPEG, GIF and WebP, by their first bytes. SVG is not among them, since it can hold a script.
+_IMAGE = re.compile(
+    r"(data:image/\w+;base64,(?:iVBORw0KGgo|/9j/|R0lGOD|UklGR))([A-Za-z0-9+/]{2000,}+=*)"
+)
 
 
 @dataclass
@@ -245,11 +252,12 @@ def _place_cells(pair: _Pair) -> None:
 
 
 def _fit_lines(pair: _Pair) -> None:
-    short = long_lines.shorten(pair.hunks)
-    if long_lines.too_long(short):
+    """Handle lines that are too long for a model. Sharding cannot, as it cuts between lines."""
+    short = [hunk.but(lines=tuple(map(_shortened, hunk.lines))) for hunk in pair.hunks]
+    if any(len(line) > MAX_LINE for hunk in short for line in hunk.lines):
         pair.hunks = []
         pair.unreadable = (
-            f"it has a line of more than {long_lines.MAX_LINE:,} characters, too long to send "
+            f"it has a line of more than {MAX_LINE:,} characters, too long to send "
             f"to a model; break the line up, {_LEAVE_OUT}"
         )
     elif short != pair.hunks:
@@ -271,3 +279,15 @@ def _record(pair: _Pair) -> FileChange:
         unreadable=pair.unreadable,
         has_no_lines=pair.has_no_lines,
     )
+
+
+def _shortened(line: str) -> str:
+    """Remove embedded images, and keep only the start of a huge line that is not new."""
+    line = _IMAGE.sub(lambda image: image[1] + _gap(len(image[2])), line)
+    if line[0] != "+" and len(line) > (MAX_LINE if line[0] == "-" else MAX_CONTEXT_LINE):
+        return line[:_KEPT] + _gap(len(line) - _KEPT)
+    return line
+
+
+def _gap(size: int) -> str:
+    return f"[{size:,} characters not shown]"

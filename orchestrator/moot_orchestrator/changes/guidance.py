@@ -1,19 +1,26 @@
 """Finding a project's guidance for some paths. Flows may import this module: it calls no git."""
 
 import functools
+import json
 import posixpath
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from moot_orchestrator.changes import guidance_formats as formats
-from moot_orchestrator.changes.guidance_formats import Rule
 from moot_orchestrator.changes.records import Files, Scope
 from moot_orchestrator.changes.render import quoted
 from moot_orchestrator.changes.selection import matcher
 from moot_orchestrator.errors import ConfigError, InputError
 
+MAX_GLOBS = 500
+GLOB_KEYS = ("paths", "globs", "applyto")
+"""Those of Claude Code, Cursor and Copilot."""
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|\Z)")
+_VALUE = re.compile(r"^(\w+:|[ \t]*-(?=[ \t]))[ \t]*([^|>\s].*?)[ \t]*$", re.MULTILINE)
+_IMPORT = re.compile(r"(?<![^\s(*])@((?:\\ |[^\s,;()*])+)")
 WHOLE = "."
 """In place of a path: the repository as a whole, to which only the general rules apply."""
 MAX_HOPS = 5
@@ -32,6 +39,102 @@ _SOURCE = re.compile(
 )
 # Other words after an `@` are people, packages and decorators, and are not missed.
 _MEANT_AS_FILE = re.compile(r"[.~]{0,2}/.*|.*\.(?:mdc?|txt|rst)")
+
+
+class Rule(NamedTuple):
+    text: str
+    globs: tuple[str, ...] = ()
+    """Empty: it applies to every path."""
+
+
+def _rule_file(text: str) -> Rule | None:
+    """A Markdown file whose front matter may say where it applies. None: it is not for reviews."""
+    front = _FRONT_MATTER.match(text)
+    if not front:
+        return Rule(text)
+    try:
+        fields = _yaml(front[1])
+    except InputError:
+        # Cursor writes `globs: *.ts` without quotes, which YAML takes for an alias.
+        fields = _yaml(_VALUE.sub(lambda row: f"{row[1]} {json.dumps(row[2])}", front[1]))
+    if not isinstance(fields, dict):
+        return Rule(text)
+    fields = {str(key).lower(): value for key, value in fields.items()}
+    if "code-review" in _strings(fields.get("excludeagent")):
+        return None
+    always = [word.lower() for word in _strings(fields.get("alwaysapply"))]
+    body = text[front.end() :].strip("\n")
+    if always == ["true"]:
+        return Rule(body)
+    if globs := tuple(glob for key in GLOB_KEYS for glob in _globs(fields.get(key))):
+        return Rule(body, globs)
+    if description := " ".join(_strings(fields.get("description"))):
+        return Rule(f"{description}\n\n{body}")
+    # Cursor applies such a rule only when a person asks for it.
+    return None if always == ["false"] else Rule(body)
+
+
+def _path_instructions(text: str) -> Iterator[Rule | None]:
+    """Each of CodeRabbit's `reviews.path_instructions`; None for one that lacks a part."""
+    settings = _yaml(text) or {}
+    reviews = settings.get("reviews") or {} if isinstance(settings, dict) else None
+    entries = reviews.get("path_instructions") or [] if isinstance(reviews, dict) else None
+    if not isinstance(entries, list):
+        raise InputError("reviews.path_instructions is not a list")
+    for entry in entries:
+        fields = entry if isinstance(entry, dict) else {}
+        globs, words = _globs(fields.get("path")), _strings(fields.get("instructions"))
+        yield Rule("\n".join(words), globs) if globs and words else None
+
+
+def _imports(text: str) -> list[str]:
+    """What follows each `@` that starts a word, outside code and comments."""
+    if "@" not in text:
+        return []
+    from markdown_it import MarkdownIt
+
+    # Emphasis would take the underscores out of a name such as __init__.py.
+    blocks = MarkdownIt().disable("emphasis").parse(text)
+    prose = (
+        token.content for block in blocks for token in block.children or () if token.type == "text"
+    )
+    names = (name for words in prose for name in _IMPORT.findall(words))
+    bare = (name.replace("\\ ", " ").partition("#")[0].rstrip(".:!?\"'") for name in names)
+    return list(dict.fromkeys(filter(None, bare)))
+
+
+def _yaml(text: str) -> Any:
+    import yaml
+
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise InputError(f"its YAML is not valid{where}") from error
+
+
+def _strings(value: object) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    return [text for item in items if isinstance(item, str | int) and (text := str(item).strip())]
+
+
+def _globs(value: object) -> tuple[str, ...]:
+    """A list, or one string with commas. Either may hold braces, as in `*.{ts,tsx}`."""
+    import bracex
+
+    found: list[str] = []
+    for text in _strings(value):
+        text = re.sub(r"\s+#.*", "", text)
+        if text.startswith("[") and text.endswith("]"):
+            text = text[1:-1]
+        # In braces of their own, the commas between globs split like those within one.
+        listed = "{" + text.replace("\n", ",") + ",}"
+        try:
+            found += bracex.expand(listed, keep_escapes=True, limit=MAX_GLOBS)
+        except (bracex.ExpansionLimitException, RecursionError) as error:
+            raise InputError(f"its globs expand to more than {MAX_GLOBS}") from error
+    return tuple(dict.fromkeys(filter(None, (glob.strip(" \t\"'") for glob in found))))
 
 
 @dataclass
@@ -101,7 +204,7 @@ class _Collector:
             self.report(path, str(error))
             return
         try:
-            rule = formats.rule_file(text) if kind == "rule" else Rule(text)
+            rule = _rule_file(text) if kind == "rule" else Rule(text)
         except InputError as error:
             # A rule that is shown too widely does less harm than one that is lost.
             self.report(path, f"front matter: {error}, so it was applied to every path")
@@ -113,7 +216,7 @@ class _Collector:
         """An imported file applies wherever the one that imports it does."""
         while self._importers:
             importer, text, scope, hops = self._importers.popleft()
-            for name in formats.imports(text):
+            for name in _imports(text):
                 places = (posixpath.join(posixpath.dirname(importer), name), scope.folder + name)
                 known = (p for p in map(posixpath.normpath, places) if p in self._files.paths)
                 if (path := next(known, None)) is None:
@@ -128,7 +231,7 @@ class _Collector:
                     self.report(path, f"it is more than {MAX_HOPS} imports away")
 
     def _add_instructions(self, path: str, folder: str, text: str) -> None:
-        for number, rule in enumerate(formats.path_instructions(text), 1):
+        for number, rule in enumerate(_path_instructions(text), 1):
             if rule is None:
                 self.report(path, f"entry {number} lacks its path or its instructions")
             else:

@@ -60,9 +60,12 @@ def ignored(git: Git, files: dict[bytes, TreeEntry], names: list[bytes]) -> set[
                 rules = Path(scratch, os.fsdecode(name))
                 rules.parent.mkdir(parents=True, exist_ok=True)
                 rules.write_bytes(blobs.read(entry.id))
-        # The ./ keeps git from reading a name that starts with a colon as pathspec magic.
-        feed = terminated(b"./" + name for name in names)
-        found = git.within(Path(scratch)).fields(
-            "check-ignore", "--no-index", "-z", "--stdin", feed=feed, ok=(0, 1)
-        )
-    return {name.removeprefix(b"./") for name in found}
+        return set(check_ignore(git.within(Path(scratch)), names))
+
+
+def check_ignore(git: Git, names: Iterable[bytes]) -> list[bytes]:
+    """The names that the rules of git's working tree ignore."""
+    # The ./ keeps git from reading a name that starts with a colon as pathspec magic.
+    feed = terminated(b"./" + name for name in names)
+    found = git.fields("check-ignore", "--no-index", "-z", "--stdin", feed=feed, ok=(0, 1))
+    return [name.removeprefix(b"./") for name in found]

@@ -87,20 +87,19 @@ def read(content: bytes) -> Notebook | None:
 def placed(hunks: Iterable[Hunk], old: Notebook | None, new: Notebook | None) -> Iterator[Hunk]:
     """Renumber hunks by the lines of the JSON file, and split them where the numbers jump."""
     for hunk in hunks:
-        old_at, new_at = hunk.old_start, hunk.new_start
-        start = _place(old, old_at), _place(new, new_at)
+        next_old = hunk.old_start
+        start = _place(old, next_old), _place(new, hunk.new_start)
         expected = start[1]
         lines: list[str] = []
-        for line in hunk.lines:
-            if line[0] != "-" and _place(new, new_at) != expected:
-                yield Hunk(old_start=start[0], new_start=start[1], lines=tuple(lines))
-                start, lines = (_place(old, old_at), _place(new, new_at)), []
-            lines.append(line)
-            if line[0] != "+":
-                old_at += 1
-            if line[0] != "-":
-                expected = _place(new, new_at) + 1
-                new_at += 1
+        for row in hunk.rows():
+            if row.new is not None:
+                if (place := _place(new, row.new)) != expected:
+                    yield Hunk(old_start=start[0], new_start=start[1], lines=tuple(lines))
+                    start, lines = (_place(old, next_old), place), []
+                expected = place + 1
+            if row.old is not None:
+                next_old = row.old + 1
+            lines.append(row.sign + row.text)
         yield Hunk(old_start=start[0], new_start=start[1], lines=tuple(lines))
 
 

@@ -86,7 +86,7 @@ def pushed(repository: Repository, remote: str, update: Update) -> Pushed | None
         # The commits of a default branch that was merged in are not this branch's work. And the
         # base's moot.toml counts, which an earlier push must not have set.
         at_fork, at_start = repository.resolve(f"{fork}:moot.toml", f"{start}:moot.toml")
-        if _count(repository, start, fork) or at_fork != at_start:
+        if repository.count(f"{start}..{fork}") or at_fork != at_start:
             start = fork
     return Pushed(start, head, branch, fork)
 
@@ -130,8 +130,4 @@ def _start(repository: Repository, tip: str, published: list[str]) -> str:
     if not rows:
         return tip
     edges = [row[1:] for row in rows if row.startswith("-")]
-    return min(edges, key=lambda edge: _count(repository, edge, tip), default=EMPTY_TREE)
-
-
-def _count(repository: Repository, start: str, tip: str) -> int:
-    return int(repository.git.text("rev-list", "--count", f"{start}..{tip}", "--"))
+    return min(edges, key=lambda edge: repository.count(f"{edge}..{tip}"), default=EMPTY_TREE)

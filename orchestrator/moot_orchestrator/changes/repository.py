@@ -115,6 +115,10 @@ class Repository:
         rows = self.git.text("cat-file", "--batch-check=%(objectname)", feed=feed).split("\n")
         return [row if re.fullmatch("[0-9a-f]{40}", row) else "" for row in rows]
 
+    def count(self, commits: str) -> int:
+        """How many commits a range, or a commit's history, holds."""
+        return int(self.git.text("rev-list", "--count", commits, "--"))
+
     def shallow_ends(self) -> frozenset[str]:
         """The commits whose parents a shallow clone lacks."""
         if not self.shallow:

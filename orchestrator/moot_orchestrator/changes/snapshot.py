@@ -1,23 +1,33 @@
-"""Freezing a change: what is compared with what, and what its commits say."""
+"""Freezing a change: what is compared with what, its commits' messages and its target's files."""
 
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from moot_orchestrator.changes import diff
-from moot_orchestrator.changes.bases import find_range
-from moot_orchestrator.changes.git import EMPTY_TREE, SUBMODULE
+from moot_orchestrator.changes.bases import find_range, find_target
+from moot_orchestrator.changes.git import (
+    EMPTY_TREE,
+    SUBMODULE,
+    SYMLINK,
+    Blobs,
+    Git,
+    GitError,
+    object_id,
+)
 from moot_orchestrator.changes.records import Change, FileChange
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.repository import NoRepository, Repository
-from moot_orchestrator.changes.text import path_text
+from moot_orchestrator.changes.text import file_text, path_text
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.changes.worktree import Captured, capture, newly_ignored
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.records import Snapshot
 
 MAX_MESSAGES = 100
+MAX_BYTES = 1 << 20
 
 
 def freeze(
@@ -130,3 +140,50 @@ def _messages(repository: Repository, start: str, tip: str, notes: list[str]) ->
     if len(messages) > MAX_MESSAGES:
         notes.append(f"Seats were given the last {MAX_MESSAGES} commit messages only.")
     return tuple(messages[-MAX_MESSAGES:])
+
+
+class CommitFiles:
+    """Reads a few files of a commit that is no part of the snapshot.
+
+    Git runs in the vault and borrows the objects, so no setting of the repository applies.
+    """
+
+    def __init__(self, vault: Vault, repository: Repository, commit: str, name: str) -> None:
+        self.name = commit[:12] if commit.startswith(name) else f"{name} at {commit[:12]}"
+        self._commit = object_id(commit)
+        self._git = Git.private(vault.path).borrowing(repository.objects)
+        self._blobs = Blobs(self._git)
+
+    @cached_property
+    def _entries(self) -> dict[str, tuple[str, str]]:
+        # Without sizes, which a partial clone does not know.
+        rows = self._git.fields("ls-tree", "-r", "-z", self._commit)
+        entries = {}
+        for row in rows:
+            facts, _, name = row.partition(b"\t")
+            mode, _, blob = facts.decode().split()
+            if mode != SUBMODULE:
+                entries[path_text(name)] = mode, blob
+        return entries
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        return frozenset(self._entries)
+
+    def is_link(self, path: str) -> bool:
+        return self._entries[path][0] == SYMLINK
+
+    def read(self, path: str) -> str:
+        try:
+            return file_text(self._blobs.read(self._entries[path][1], MAX_BYTES))
+        except GitError as error:
+            raise InputError("this clone has not fetched it") from error
+
+
+def target_files(
+    vault: Vault, cwd: Path, base: str | None = None, head: str | None = None
+) -> CommitFiles | None:
+    """The tip of `base`, else of the default branch. None in a repository without commits."""
+    repository = Repository(cwd)
+    name, commit = find_target(repository, base, head)
+    return CommitFiles(vault, repository, commit, name) if commit else None

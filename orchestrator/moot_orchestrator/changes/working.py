@@ -1,11 +1,13 @@
-"""The two things that Moot writes for the user: a patch, and a pull request's commits."""
+"""What Moot writes for the user: a patch, a pull request's commits, and a small repository."""
 
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from moot_orchestrator.changes import edits
 from moot_orchestrator.changes.git import SUBMODULE, SYMLINK, Git, GitError, object_id, terminated
+from moot_orchestrator.changes.listing import check_ignore
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.text import path_text
 from moot_orchestrator.changes.vault import StoredTree, Vault
@@ -133,10 +135,8 @@ def _check_unchanged(git: Git, tree: str, names: list[bytes], existing: set[byte
 
 def _check_not_ignored(git: Git, added: list[bytes]) -> None:
     """Neither `git status` nor the next review would show such a file, say in `.venv`."""
-    # The ./ keeps git from reading a name that starts with a colon as pathspec magic.
-    feed = terminated(b"./" + name for name in added)
-    if found := git.fields("check-ignore", "--no-index", "-z", "--stdin", feed=feed, ok=(0, 1)):
-        paths = ", ".join(repr(path_text(name.removeprefix(b"./"))) for name in found)
+    if found := check_ignore(git, added):
+        paths = ", ".join(repr(path_text(name)) for name in found)
         raise InputError(
             f"The patch adds {paths}, which git ignores. Nothing was applied. Mend it by hand."
         )
@@ -174,3 +174,15 @@ def _restore(files: list[Path], saved: dict[Path, Path]) -> None:
         if not os.path.lexists(file):
             file.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(copy, file, follow_symlinks=False)
+
+
+def commit(folder: Path, branch: str, message: str, files: Mapping[str, str]) -> None:
+    """Commit these files on a new branch, in a repository that is made if there is none."""
+    for name, text in files.items():
+        (folder / name).write_text(text, "utf-8")
+    author = {"user.name": "Moot", "user.email": "moot@example.invalid"}
+    git = Git.private(folder / ".git").within(folder).configured(author)
+    git.run("init", "--quiet")
+    git.run("checkout", "--quiet", "-b", branch)
+    git.run("add", "--all")
+    git.run("commit", "--quiet", "--message", message)

@@ -1,5 +1,6 @@
 """The index or the working tree as a stored tree, made with a private copy of the index."""
 
+import hashlib
 import os
 import shutil
 from dataclasses import dataclass, field
@@ -7,18 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from moot_orchestrator.changes import kinds, secrets
-from moot_orchestrator.changes.git import SUBMODULE, Git, GitError, terminated
+from moot_orchestrator.changes.git import SUBMODULE, Git, GitError, blob_id, terminated
 from moot_orchestrator.changes.listing import TreeEntry, attributes, ignored
 from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.text import path_text
-from moot_orchestrator.changes.unchanged import is_stored_as
 from moot_orchestrator.errors import InputError
 
 MAX_UNSTAGED = 100 << 20
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _BUILD_FOLDERS = kinds.CACHES | {"build", "dist", "site-packages", "target", "venv"}
+_LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {}\n"
 
 
 @dataclass
@@ -90,7 +91,7 @@ def _add_everything(repository: Repository, git: Git, captured: Captured) -> Non
         touched = tracked.get(name)
         if not program and not (file.is_file() and file.lstat().st_size > MAX_UNSTAGED):
             added.append(name)
-        elif touched and touched.status == "M" and is_stored_as(file, touched.old_blob, program):
+        elif touched and touched.status == "M" and _is_stored_as(file, touched.old_blob, program):
             same.append(f"{touched.mode} {touched.old_blob}\t".encode() + name)
         else:
             row = FileChange(path=path_text(name), kind="modified" if touched else "added")
@@ -174,3 +175,25 @@ def newly_ignored(
         FileChange(path=path_text(name), kind="added", unreadable=why)
         for name in ignored(git, new, code) - ignored(git, old, code) - old.keys()
     ]
+
+
+def _is_stored_as(file: Path, blob: str, program: str | None) -> bool:
+    """Whether a file that Moot will not hand to git still holds what the index has for it.
+
+    An LFS pointer is computed without running the filter.
+    """
+    try:
+        if file.is_symlink() or not file.is_file():
+            return False
+        size = file.stat().st_size
+        with file.open("rb") as content:
+            if program == "lfs":
+                digest = hashlib.file_digest(content, "sha256").hexdigest()
+                pointer = _LFS_POINTER.format(digest, size).encode()
+                if blob_id(pointer) == blob:
+                    return True
+                content.seek(0)
+            header = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+            return hashlib.file_digest(content, lambda: header).hexdigest() == blob
+    except OSError:
+        return False

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from moot_orchestrator.config import allow_list, personas
 from moot_orchestrator.config.checks import nearest
-from moot_orchestrator.config.model_names import SUGGESTED
 from moot_orchestrator.config.providers import (
     KEY_NAMES,
     PROVIDERS,
+    SUGGESTED,
     split_model,
     strength,
     vendor_of,

@@ -7,13 +7,12 @@ from moot_orchestrator import VERSION
 from moot_orchestrator.changes.records import Tree
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.config.settings import Settings
-from moot_orchestrator.engine.retention import remove_old
+from moot_orchestrator.engine.runner import remove_old
 from moot_orchestrator.engine.status import QueueStatus, Status, WorkerStatus
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.records import Offer, Run, Snapshot
 from moot_orchestrator.store.redis import ANY_WORKER, RedisStore, queue_agent, queue_name
-from moot_orchestrator.store.redis_errors import RedisFull
-from moot_orchestrator.store.redis_link import Link
+from moot_orchestrator.store.redis_link import Link, RedisFull
 from moot_orchestrator.store.redis_snapshots import Snapshots
 
 SILENT_SECONDS = 5

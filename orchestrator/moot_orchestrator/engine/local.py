@@ -3,11 +3,13 @@
 import contextlib
 import fcntl
 import functools
+import itertools
 import logging
 import threading
 import time
-from collections.abc import Sequence
-from concurrent.futures import wait
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
@@ -16,12 +18,12 @@ from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.disk import holding_on
 from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.replay import advance
-from moot_orchestrator.engine.slots import Slots
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import Conflict, StoreError
 from moot_orchestrator.records import Offer, Run, Snapshot, Step, Turn
 from moot_orchestrator.store.base import Store
 
+Job = tuple[Future[None], Callable[[], None]]
 log = logging.getLogger(__name__)
 WORKER = "local"
 POLL_SECONDS = 0.25
@@ -29,6 +31,50 @@ MAX_RUNS = 250
 """One user's runs at once. Each takes a thread and an open file."""
 MAX_REPLAYS = 4
 """One user's replays at once. Each holds its run's whole input, and they share one interpreter."""
+
+
+class Slots:
+    """Shares a machine's slots between users, by the cluster's rule.
+
+    A free slot goes to the user with the fewest jobs in flight. One user's go in order.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._pool = ThreadPoolExecutor(count, "step")
+        self._lock = threading.Lock()
+        self._waiting: dict[str, deque[Job]] = {}
+        self._in_flight: Counter[str] = Counter()
+        self._last_served: Counter[str] = Counter()
+        self._turns = itertools.count(1)
+
+    def submit(self, user: str, work: Callable[[], None]) -> Future[None]:
+        future: Future[None] = Future()
+        with self._lock:
+            self._waiting.setdefault(user, deque()).append((future, work))
+        # Each job adds one call to the pool. Which job a call does is decided when it starts.
+        self._pool.submit(self._do_next)
+        return future
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def _do_next(self) -> None:
+        with self._lock:
+            user = min(self._waiting, key=lambda u: (self._in_flight[u], self._last_served[u]))
+            future, work = self._waiting[user].popleft()
+            if not self._waiting[user]:
+                del self._waiting[user]
+            self._in_flight[user] += 1
+            self._last_served[user] = next(self._turns)
+        try:
+            if future.set_running_or_notify_cancel():
+                work()
+                future.set_result(None)
+        except BaseException as error:
+            future.set_exception(error)
+        finally:
+            with self._lock:
+                self._in_flight[user] -= 1
 
 
 class Performer(Protocol):

@@ -1,4 +1,4 @@
-"""What a client asks of the local runner and of the cluster."""
+"""What a client asks of the local runner and of the cluster, and which runs both keep."""
 
 from typing import Protocol
 
@@ -38,3 +38,17 @@ class Runner(Protocol):
 
     def close(self) -> None:
         """Let go. Runs that depend on this process are interrupted."""
+
+
+def remove_old(store: Store, before: float) -> tuple[list[Run], list[Run]]:
+    """Delete the runs that ended before that time. Returns the kept ones, and the deleted."""
+    kept, deleted = [], []
+    for run in store.runs():
+        old = run.state not in ("running", "paused") and (run.ended or run.created) < before
+        if old and store.run(run.id) == run:  # It may have been resumed since its page was read.
+            store.delete(run.id)
+            deleted.append(run)
+        else:
+            kept.append(run)
+    store.expire(before)
+    return kept, deleted

@@ -1,6 +1,7 @@
 """The connection to Redis. `redis.lua` describes every key."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,14 +10,20 @@ from typing import Any, TypeVar
 
 import redis
 from redis.backoff import ConstantBackoff, NoBackoff
-from redis.exceptions import NoPermissionError
+from redis.exceptions import ClusterError, MovedError, NoPermissionError, OutOfMemoryError
 from redis.retry import Retry
 
 from moot_orchestrator.errors import StoreError
 from moot_orchestrator.store import ledger_rows
 from moot_orchestrator.store.migrations import FORMAT, pending
-from moot_orchestrator.store.redis_errors import explained
 
+FULL = (
+    "Redis is full, so no run or step can start. Raise its maxmemory, or delete old runs with "
+    "`moot prune --cluster --days N`."
+)
+_CLUSTER_MODE = re.compile("in cluster mode|no-cluster")
+_NO_RIGHT = re.compile("ACL failure|The user executing the script")
+_PASSING = ("BUSY", "MISCONF", "NOREPLICAS")
 T = TypeVar("T")
 PREFIX = "moot:"
 TIMEOUT_SECONDS = 10
@@ -25,6 +32,50 @@ NEW_WORK = {"create", "add_chunk", "admit", "room"}
 """The operations that a full Redis refuses. All others go on, so that replies are recorded, workers
 stay alive, and runs can be cancelled and deleted."""
 _PATIENT = Retry(ConstantBackoff(RETRY_SECONDS), -1)
+
+
+class RedisAway(StoreError):
+    """Redis is down or refuses everybody. The same command may work later."""
+
+
+class RedisFull(RedisAway):
+    """Redis is at its maxmemory. Only new work is refused."""
+
+
+class RedisRefused(StoreError):
+    """This command is at fault, or the keys that it met. Repeating it will not help."""
+
+
+def _explained(error: Exception, where: str) -> StoreError:
+    """What a refusal means, and whether waiting can help."""
+    it, said = f"The Redis at {where}", str(error).rstrip(".")
+    if isinstance(error, OutOfMemoryError):
+        return RedisFull(FULL)
+    if isinstance(error, redis.AuthenticationError):
+        return RedisAway(f"{it} refused the password. Check MOOT_REDIS_URL.")
+    if isinstance(error, ClusterError | MovedError) or _CLUSTER_MODE.search(said):
+        return RedisAway(
+            f"{it} runs in cluster mode, which Moot does not support. Use a single server, with "
+            "cluster-enabled no."
+        )
+    if isinstance(error, NoPermissionError) or _NO_RIGHT.search(said):
+        return RedisAway(
+            f"{it} refused a command by its ACL: {said}. Give Moot's user the rights "
+            "`~moot:* +@all -@dangerous`."
+        )
+    if "unexpected symbol near '#'" in said:  # The script's first line holds its flags.
+        return RedisAway(f"{it} is too old. Use Redis 7 or newer, or Valkey.")
+    if type(error) is redis.ResponseError and not said.startswith(_PASSING):
+        return RedisRefused(
+            f"Redis refused one of Moot's commands: {said}. If nothing else writes to keys that "
+            "start with moot:, this is a bug in Moot."
+        )
+    if isinstance(error, redis.ResponseError):
+        return RedisAway(f"{it} takes no commands for now: {said}.")
+    return RedisAway(
+        f"Cannot use the Redis at {where}: {said}. Check that it is running, and that "
+        "MOOT_REDIS_URL is right."
+    )
 
 
 class Link:
@@ -126,4 +177,4 @@ class Link:
         try:
             yield self._redis
         except (redis.RedisError, OSError) as error:
-            raise explained(error, self.where) from None
+            raise _explained(error, self.where) from None

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from moot_orchestrator.changes.vault import StoredTree, Vault
 from moot_orchestrator.errors import InputError, StoreError
 from moot_orchestrator.records import Run, Snapshot
-from moot_orchestrator.store.redis_errors import RedisFull
-from moot_orchestrator.store.redis_link import Link
+from moot_orchestrator.store.redis_link import Link, RedisFull
 
 MAX_BYTES = 512 * 2**20
 MAX_CHAIN = 50

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 
 from moot_orchestrator.engine.status import CurrentStep, WorkerStatus
 from moot_orchestrator.store.redis import queue_agent
-from moot_orchestrator.store.redis_errors import RedisAway
 from moot_orchestrator.store.redis_jobs import HeldStep, Jobs
-from moot_orchestrator.store.redis_link import Link
+from moot_orchestrator.store.redis_link import Link, RedisAway
 from moot_worker.cluster.logs import note
 
 

@@ -14,13 +14,13 @@ from moot_orchestrator import VERSION
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.replay import advance
-from moot_orchestrator.engine.retention import remove_old
+from moot_orchestrator.engine.runner import remove_old
 from moot_orchestrator.engine.status import WorkerStatus
 from moot_orchestrator.errors import InputError, MootError, StoreError
 from moot_orchestrator.records import OVERDUE, Offer, Run, Step, Turn
 from moot_orchestrator.store.redis import ANY_WORKER, RedisStore, queue_name
-from moot_orchestrator.store.redis_errors import RedisAway, RedisFull, RedisRefused
 from moot_orchestrator.store.redis_jobs import HeldStep, Jobs
+from moot_orchestrator.store.redis_link import RedisAway, RedisFull, RedisRefused
 from moot_orchestrator.store.redis_snapshots import Snapshots
 from moot_worker.checkouts import Checkouts
 from moot_worker.cluster.disks import FinishedStep, Health, Spool

@@ -11,8 +11,7 @@ from kombu.entity import Queue
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from moot_orchestrator.store.redis_errors import RedisAway
-from moot_orchestrator.store.redis_link import PREFIX, TIMEOUT_SECONDS, Link
+from moot_orchestrator.store.redis_link import PREFIX, TIMEOUT_SECONDS, Link, RedisAway
 from moot_worker.cluster.logs import note_bug
 
 TASK = "moot.step"

@@ -14,8 +14,7 @@ from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.engine.cluster import read_status, redis_warnings
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.store.redis import RedisStore
-from moot_orchestrator.store.redis_errors import RedisAway
-from moot_orchestrator.store.redis_link import Link
+from moot_orchestrator.store.redis_link import Link, RedisAway
 from moot_worker.cluster.logs import log_as_json, note, note_bug
 from moot_worker.cluster.node import Node
 from moot_worker.cluster.tasks import Tasks

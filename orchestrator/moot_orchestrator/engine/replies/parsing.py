@@ -11,9 +11,14 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from moot_orchestrator.engine.replies import text as reply_text
-from moot_orchestrator.engine.replies.loose_json import Repeated, UnsearchableText, objects
-from moot_orchestrator.engine.replies.text import FoundJson, ScannedReply
+from moot_orchestrator.engine.replies import loose_json
+from moot_orchestrator.engine.replies.loose_json import (
+    FoundJson,
+    Repeated,
+    ScannedReply,
+    UnsearchableText,
+    objects,
+)
 from moot_orchestrator.records import Failure
 
 T = TypeVar("T", bound=BaseModel)
@@ -113,7 +118,7 @@ def _read(text: str, prompt: str, wanted: re.Pattern[str]) -> ScannedReply:
     if not text.strip() or _echoes(text, prompt):
         raise BadReply("invalid", "the reply is an echo of the prompt")
     try:
-        return reply_text.read(text, prompt, wanted)
+        return loose_json.read(text, prompt, wanted)
     except UnsearchableText as error:
         raise BadReply("invalid", str(error)) from None
 

@@ -1,19 +1,20 @@
 """Diagnose: seats each find a cause, review each other until they agree, then build and check."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from moot_orchestrator.changes.records import Tree
-from moot_orchestrator.engine.api import Asked, ask, draft, pause, snapshot
+from moot_orchestrator.engine.api import Asked, StepFailed, ask, draft, pause, run_test, snapshot
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.findings.revisions import Revision
 from moot_orchestrator.flows.common import guidance
 from moot_orchestrator.flows.common.fields import Letter
+from moot_orchestrator.flows.common.proofs import CANNOT_START
 from moot_orchestrator.flows.common.roles import Roles, T
 from moot_orchestrator.flows.common.rounds import Edits
-from moot_orchestrator.flows.diagnose import first_test
 from moot_orchestrator.flows.diagnose.options import DiagnoseOptions
 from moot_orchestrator.flows.diagnose.outcome import (
     DiagnosisOutcome,
@@ -23,11 +24,13 @@ from moot_orchestrator.flows.diagnose.outcome import (
 )
 from moot_orchestrator.flows.diagnose.replies import Critique, Diagnosis, PairCritique, PatchCheck
 from moot_orchestrator.prompts import Prompts, fence
-from moot_orchestrator.records import Record, Seat, Verdict, digest
+from moot_orchestrator.records import Record, ScriptRun, Seat, Verdict, digest
 from moot_orchestrator.results import Result, Target
 
 prompt = Prompts(__file__)
 LABELS: tuple[Letter, ...] = get_args(Letter)
+NO_SUCH_MODULE = re.compile(r"\A\S*python[\d.]*: No module named ")
+"""What `python -m pytest` says without pytest. Its exit code is that of a failed test."""
 
 
 class DiagnoseRequest(DiagnoseOptions):
@@ -112,7 +115,7 @@ class DiagnosisState:
         draft(self.result(None))
 
     def run_test(self) -> None:
-        self._problem += "\n\n" + first_test.section(self.request.test, self.seats.values())
+        self._problem += "\n\n" + _test_first(self.request.test, self.seats.values())
 
     def propose(self, number: int) -> None:
         asked = {
@@ -283,3 +286,30 @@ class DiagnosisState:
 def _fenced(name: str, records: Iterable[Record]) -> str:
     rows = [row.model_dump_json(exclude={"seat", "round"}) for row in records]
     return fence(name, "\n".join(rows) or "None yet.")
+
+
+def _test_first(command: str, seats: Iterable[Seat]) -> str:
+    """Run the user's test before any model is paid, and return its output for the seats.
+
+    Raises `StepFailed` if it cannot start for any of them.
+    """
+    # Each agent has its own mounts, and may be on a worker of its own.
+    builders = {seat.agent.name: seat for seat in seats if seat.repo_access}
+    for seat in builders.values():
+        run = run_test(seat, command, key=f"test/{seat.name}").result()
+        if _started(run):
+            return prompt(
+                "tested",
+                command=fence("command", command),
+                outcome="passed" if run.ended == "exited" and not run.code else "failed",
+                output=fence("output", run.output),
+            )
+    raise StepFailed(
+        f"The test could not start, so no model was asked: {' '.join(run.output.split())[-500:]}. "
+        "Mend --test, or say under [environment] in moot.toml how to set the project up, and "
+        "start again. If this is the bug itself, leave out --test."
+    )
+
+
+def _started(run: ScriptRun) -> bool:
+    return not (run.code in CANNOT_START or NO_SUCH_MODULE.match(run.output))

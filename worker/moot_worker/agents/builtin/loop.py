@@ -20,13 +20,15 @@ from moot_orchestrator.engine.replies import names as reply_names
 from moot_orchestrator.engine.replies import parsing as replies
 from moot_orchestrator.records import Failure, SharedPrefix, Usage
 from moot_worker.agents.base import Output, Task
-from moot_worker.agents.builtin import model_requests
 from moot_worker.agents.builtin.connection import Connection
 from moot_worker.agents.builtin.model_requests import (
     EffortFallback,
     LimitedModel,
     StructuredOutput,
+    cache_settings,
+    first_message,
     portable,
+    shared_prefix,
     usage_of,
 )
 from moot_worker.agents.builtin.tools import MAX_RESULT, Toolbox, ToolError
@@ -140,9 +142,7 @@ def converse(task: Task, connection: Connection, model: Model, tools: Toolbox | 
     strict = endpoint.provider in ("openai", "azure") or None
     output = StructuredOutput(portable(task.schema), strict, wanted=tools is None)
     agent = _agent(task, connection.window, tools, recorder, output, effort)
-    conversation = _run_agent(
-        task, agent, output, state, model_requests.shared_prefix(task, endpoint)
-    )
+    conversation = _run_agent(task, agent, output, state, shared_prefix(task, endpoint))
     failure, detail = asyncio.run(_supervise(task, conversation, connection))
     task.limits.cache_written()  # Even if it failed, nobody need wait for this turn.
     last = state.responses[-1] if state.responses else None
@@ -187,7 +187,7 @@ async def _run_agent(
 
     if prefix:
         await asyncio.to_thread(task.limits.wait_for_cache)
-    text = await run(model_requests.first_message(task.prompt, prefix))
+    text = await run(first_message(task.prompt, prefix))
     whole = state.responses[-1].finish_reason in ("stop", None)
     if task.last_failure and whole and not output.wanted and _needs_restating(task, text):
         state.draft, output.wanted = text, True
@@ -214,12 +214,10 @@ def _agent(
 ) -> Agent[None, str]:
     limit, state = task.agent.max_tool_calls, recorder.state
     model = recorder.model
-    prefix = model_requests.shared_prefix(task, model.endpoint)
+    prefix = shared_prefix(task, model.endpoint)
 
     def settings(ctx: RunContext[None]) -> ModelSettings:
-        chosen = model_requests.cache_settings(
-            model, model.endpoint, prefix, has_tools=tools is not None
-        )
+        chosen = cache_settings(model, model.endpoint, prefix, has_tools=tools is not None)
         if effort := task.question.seat.effort:
             chosen["thinking"] = effort
         if tools and (state.calls >= limit or state.full or state.draft):
