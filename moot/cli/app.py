@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from moot.cli.help import PlainCommand, PlainGroup
+from moot.cli.flags import PlainCommand, PlainGroup
 from moot.cli.output import say
 from moot_orchestrator import VERSION
 from moot_orchestrator.engine.registry import BUILT_IN
@@ -24,11 +24,11 @@ _STARTED_OTHERWISE = ("changeset", "fix", "plan", "recheck", "dispute", "explain
 _OWN_COMMAND = [flow for flow in BUILT_IN if flow not in _STARTED_OTHERWISE]
 COMMANDS = {
     "Flows": " ".join(f"flows.{name}" for name in ("review", *_OWN_COMMAND, "run")),
-    "Runs": "listing.runs show.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
-    " ask.dispute ask.ask apply.apply recheck.recheck diff.diff stats.stats evaluate.eval"
+    "Runs": "listing.runs runs.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
+    " runs.dispute runs.ask runs.apply runs.recheck listing.diff listing.stats evaluate.eval"
     " cluster.prune",
     "Team": "cluster.worker cluster.workers serve.serve serve.token",
-    "Set-up": "init.init doctor.doctor demo.demo mcp.mcp skill.skill hook.hook runs.schema",
+    "Set-up": "setup.init setup.doctor demo.demo setup.mcp setup.skill hook.hook runs.schema",
 }
 
 

@@ -1,12 +1,22 @@
 """The commands that operate a cluster, and `prune`."""
 
+import os
+import socket
+import time
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 
-if TYPE_CHECKING:
-    from moot_orchestrator.engine.status import Status
+from moot.clients.connect import connect
+from moot_orchestrator.config.files import load_config, load_keys
+from moot_orchestrator.config.settings import Settings
+from moot_orchestrator.engine.status import Status
+from moot_orchestrator.errors import ConfigError
 
 SLOTS = 8
 NO_CLUSTER = "This needs a cluster. Set MOOT_REDIS_URL, as in redis://:PASSWORD@localhost:6379/0."
@@ -25,13 +35,6 @@ def worker(
     name: Annotated[str, typer.Option(help="Its name in reports. Default: HOST-PID.")] = "",
 ) -> None:
     """Perform a cluster's steps. SIGTERM or Ctrl-C lets those in hand end first."""
-    import os
-    import socket
-
-    from moot_orchestrator.config.files import load_config, load_keys
-    from moot_orchestrator.config.settings import Settings
-    from moot_orchestrator.errors import ConfigError
-
     settings = Settings.load()
     if not settings.redis_url:
         raise ConfigError(NO_CLUSTER)
@@ -52,12 +55,6 @@ def workers(
     format: Annotated[Literal["text", "json"], typer.Option(case_sensitive=False)] = "text",
 ) -> None:
     """List the cluster's workers, what they are doing, and the steps that wait."""
-    from contextlib import closing
-
-    from moot.clients.connect import connect
-    from moot_orchestrator.config.settings import Settings
-    from moot_orchestrator.errors import ConfigError
-
     settings = Settings.load()
     if not (settings.redis_url or settings.url):
         raise ConfigError(NO_CLUSTER)
@@ -76,10 +73,7 @@ def prune(
     ] = False,
 ) -> None:
     """Delete this machine's old runs and snapshots. Running and paused runs stay."""
-    import time
-
     from moot.service.prune import prune_cluster, prune_state
-    from moot_orchestrator.config.settings import Settings
 
     if cluster:
         deleted, kept = prune_cluster(Settings.load(), days)
@@ -88,7 +82,7 @@ def prune(
     print(f"Runs deleted: {deleted}. Runs kept: {kept}.")
 
 
-def _show(status: "Status") -> None:
+def _show(status: Status) -> None:
     if not status.workers:
         print("No worker is running. Start one with `moot worker`.")
     _table(
@@ -130,9 +124,6 @@ def _show(status: "Status") -> None:
 
 
 def _table(headings: tuple[str, ...], rows: list[tuple[object, ...]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
 
     table = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
     for row in rows:

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,17 +13,18 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from moot.cli.attend import ignore_signals, signals_interrupt
-from moot.cli.flags import with_flags
-from moot.cli.help import PlainCommand, PlainGroup
-from moot.cli.mine import mine
+from moot.cli.flags import PlainCommand, PlainGroup, with_flags
 from moot.cli.output import display, say, write
 from moot.reports.blocks import one_line
 from moot.reports.formats import scorecard as formats
 from moot.reports.scorecard import DryRun, Scorecard
 from moot.reports.views import scorecard as views
-from moot.reports.views.words import cost
+from moot.reports.views.words import cost, count
 from moot.service.core import Service
+from moot.service.dates import moment
+from moot.service.evaluation.cases import as_text, check_replaceable, write_cases
 from moot.service.evaluation.core import Evaluation, load_cases
+from moot.service.evaluation.mining import mine as find_cases
 from moot.service.evaluation.options import EvaluationOptions, ScorecardOptions
 from moot.service.evaluation.scoring import score_case
 from moot.service.evaluation.trials import Trial
@@ -33,7 +35,43 @@ from moot_orchestrator.errors import InputError, MootError
 eval = typer.Typer(
     cls=PlainGroup, no_args_is_help=True, help="Measure panels on your own past defects."
 )
-eval.command(cls=PlainCommand)(mine)
+
+
+@eval.command(cls=PlainCommand)
+def mine(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Write the cases here.")
+    ],
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Only commits since 2026-01-31, or 90d.")
+    ] = None,
+    limit: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The most cases, half of them controls.")
+    ] = 100,
+    no_blame: Annotated[
+        bool, typer.Option("--no-blame", help="Leave out the weaker cases that blame finds.")
+    ] = False,
+) -> None:
+    """Find commits that brought in a defect, and controls, in this repository's history."""
+    if output != STANDARD_OUTPUT:
+        check_replaceable(output)
+    cases, commits, notes = find_cases(Path.cwd(), limit, moment(since), not no_blame, say)
+    for note in notes:
+        say(note)
+    if not cases:
+        advice = "Try an earlier --since" if since else "You can write the file by hand"
+        raise InputError(f"Found no case in {count(commits, 'commit')}. {advice}.")
+    if output == STANDARD_OUTPUT:
+        write(as_text(cases))
+    else:
+        write_cases(cases, output)
+    sources = Counter(case.source for case in cases)
+    say(
+        f"Wrote {count(len(cases), 'case')} to {output}: {sources['named']} named, "
+        f"{sources['reverted']} reverted, {sources['blame']} by blame (weaker) and "
+        f"{count(sources['control'], 'control')}.\n"
+        "Read them, and delete those that are no defect, before you pay for `moot eval run`."
+    )
 
 
 @eval.command(cls=PlainCommand)

@@ -1,4 +1,4 @@
-"""A command's flags, made from the models in which options are declared."""
+"""A command's flags, made from the models in which options are declared, and their help."""
 
 import functools
 import inspect
@@ -8,13 +8,11 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from moot_orchestrator.flows.common.options import Flag, Options
 
 Command = Callable[..., None]
-RunName = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `last`.")
-]
 
 
 def with_flags(*models: type[Options]) -> Callable[[Command], Command]:
@@ -80,3 +78,30 @@ def _annotation(field: FieldInfo, flag: Flag) -> Any:
     names = filter(None, (name, flag.short))
     heading = None if flag.heading == "Options" else flag.heading
     return Annotated[kind, typer.Option(*names, help=help, rich_help_panel=heading, **settings)]
+
+
+def _tidied(parameters: list[Any]) -> list[Any]:
+    """To fit 80 columns, a switch shows no type, and choices stand in the flag's text."""
+    for option in parameters:
+        if not isinstance(option, TyperOption) or hasattr(option, "tidied"):
+            continue
+        option.tidied = True  # type: ignore[attr-defined]
+        if choices := option.type_descriptor.choices:
+            listed = f"One of: {', '.join(map(str, choices))}."
+            option.help = f"{option.help or ''} {listed}".strip()
+        if option.is_flag:
+            option.metavar = ""
+        elif option.metavar is None:
+            number = option.type_descriptor.annotation in (int, float)
+            option.metavar = "N" if number else str(option.name).upper()
+    return parameters
+
+
+class PlainCommand(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _tidied(super().get_params(ctx))
+
+
+class PlainGroup(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _tidied(super().get_params(ctx))

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from moot.cli.attend import attend
-from moot.cli.flags import with_flags
-from moot.cli.help import PlainCommand, PlainGroup
+from moot.cli.flags import PlainCommand, PlainGroup, with_flags
 from moot.cli.output import say
 from moot.service import hook_script, pre_push
 from moot.service.core import Service

@@ -1,4 +1,4 @@
-"""`moot runs`."""
+"""The commands that read many runs: `runs`, `diff` and `stats`."""
 
 import json
 import shutil
@@ -10,20 +10,35 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from pydantic import ValidationError
 
 from moot.cli.output import display, say, write
 from moot.clients.base import Filters, ListedRun
 from moot.clients.connect import connect
-from moot.reports.blocks import Line, Table, one_line
-from moot.reports.formats import text
-from moot.reports.views.words import badge, cost
+from moot.reports.blocks import Line, Paragraph, Span, Table, one_line
+from moot.reports.formats import markdown, text
+from moot.reports.views import comparison
+from moot.reports.views.words import badge, cost, count, duration
+from moot.service.dates import moment
+from moot.service.stats import LABELS, Grouping, Score, recent, reports_of, scorecard
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.errors import InputError
+from moot_orchestrator.flows.common.documents import read_text
+from moot_orchestrator.results import Report
 
 ROOMY = 140
 """A terminal of fewer columns gets a run's age for its date, and no column of flows."""
 UNCUT = 10_000
+
+MAX_REPORT_BYTES = 100_000_000
+
+STATS_RUNS = 200
+COUNTS = ("runs", "alone", "unique", "shared", "refuted", "dismissed")
+PLURALS = {"seat": "seats", "model": "models", "repository": "repositories", "user": "users"}
+NO_RUNS = "There are no runs yet. `moot review` starts one."
+
+TextOrJson = Annotated[Literal["text", "json"], typer.Option(case_sensitive=False)]
 
 
 def _filter(help: str, metavar: str, *names: str) -> typer.models.OptionInfo:
@@ -35,7 +50,7 @@ def _filter(help: str, metavar: str, *names: str) -> typer.models.OptionInfo:
 
 def runs(
     limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
-    format: Annotated[Literal["text", "json"], typer.Option(case_sensitive=False)] = "text",
+    format: TextOrJson = "text",
     repository: Annotated[
         str, _filter("As listed; . is this one.", "NAME", "--repository", "--repo")
     ] = "",
@@ -66,7 +81,7 @@ def runs(
     elif not found and any(filters.values()):
         say("No run matches. `moot runs` lists them all.")
     elif not found:
-        say("There are no runs yet. `moot review` starts one.")
+        say(NO_RUNS)
     elif sys.stdout.isatty():
         display([table(found, roomy=shutil.get_terminal_size().columns >= ROOMY)])
     else:
@@ -107,3 +122,88 @@ def _date(when: float) -> str:
 def _age(seconds: float) -> str:
     units = (("d", 86_400), ("h", 3600), ("m", 60))
     return next((f"{seconds // size:.0f}{unit}" for unit, size in units if seconds >= size), "now")
+
+
+def diff(
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN RUN...", help="Runs' ids, or saved JSON reports.")
+    ],
+    format: Annotated[
+        Literal["text", "json", "markdown"], typer.Option(case_sensitive=False)
+    ] = "text",
+) -> None:
+    """Set the verdicts, findings and cost of several runs side by side."""
+    if len(runs) < 2:
+        raise InputError("Name at least two runs to compare; `moot runs` lists them.")
+    reports = [_report(name) for name in runs]
+    if format == "json":
+        write(json.dumps(comparison.summaries(reports), indent=2) + "\n")
+    elif format == "markdown":
+        write(markdown.write(comparison.view(reports)))
+    else:
+        display(comparison.view(reports))
+
+
+def _report(name: str) -> Report:
+    if name.isalnum() and not Path(name).is_file():
+        with closing(connect(Settings.load())) as client:
+            return client.report(name)
+    try:
+        return Report.model_validate_json(read_text(name, MAX_REPORT_BYTES))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["loc"] == ("schema",):
+            raise InputError(
+                f"{name} is in a newer format than this Moot reads. Upgrade."
+            ) from None
+        why = ": ".join([*map(str, problem["loc"][:1]), problem["msg"]])
+        raise InputError(f"{name} is no report ({why}). Save one with --format json.") from None
+
+
+def stats(
+    by: Annotated[
+        Grouping, typer.Option(case_sensitive=False, help="What each row stands for.")
+    ] = "seat",
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Only runs since 2026-01-31, or 30d.")
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help=f"How many of the latest runs to count: {STATS_RUNS}, or with --since all."
+        ),
+    ] = None,
+    format: TextOrJson = "text",
+) -> None:
+    """Show what each seat and model found over past runs, and what it cost."""
+    start, limit = moment(since), limit or (sys.maxsize if since else STATS_RUNS)
+    with closing(connect(Settings.load())) as client:
+        runs = recent(client, limit + 1, start)
+        more, runs = len(runs) > limit, runs[:limit]
+        scores = scorecard(reports_of(client, runs), by)
+    if format == "json":
+        unused = {label for labels in LABELS.values() for label in labels} - {*LABELS[by]}
+        rows = [score.model_dump(mode="json", exclude=unused) for score in scores]
+        document = {"schema": 1, "runs": len(runs), "older_runs": more, PLURALS[by]: rows}
+        write(json.dumps(document, indent=2) + "\n")
+    elif not runs and since:
+        say(f"There are no runs in that time (--since {since}).")
+    elif not runs:
+        say(NO_RUNS)
+    else:
+        counts = [name for name in COUNTS if by == "seat" or name != "unique"]
+        head = [*LABELS[by], *counts, "time", "cost"]
+        scope = f"Over {count(len(runs), 'run')}."
+        if more:
+            scope += " A higher --limit takes in older ones."
+        legend = "Alone: only one model found it."
+        if by == "seat":
+            legend += " Unique: only this seat did."
+        table = Table(head, [_row(score, by, counts) for score in scores])
+        display([table, Paragraph(Span(f"{scope}\n{legend}", "dim"))])
+
+
+def _row(score: Score, by: Grouping, counts: list[str]) -> list[Line]:
+    labels = [one_line(getattr(score, label)) or "(none)" for label in LABELS[by]]
+    numbers = [f"{getattr(score, name):,}" for name in counts]
+    return [*labels, *numbers, duration(score.seconds), cost(score.usage)]

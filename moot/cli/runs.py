@@ -1,4 +1,4 @@
-"""The commands that work with stored runs."""
+"""The commands that work with one stored run, or one of its findings."""
 
 import json
 import sys
@@ -9,25 +9,86 @@ from typing import Annotated, Any
 
 import typer
 
-from moot.cli.attend import attend
-from moot.cli.flags import RunName, with_flags
-from moot.cli.output import say, write
-from moot.clients.base import Client
-from moot.clients.connect import connect
+from moot.cli.attend import attend, keep_folder
+from moot.cli.flags import with_flags
+from moot.cli.output import display, emit, say, write
+from moot.clients.connect import connect, open_vault
 from moot.reports.blocks import one_line
+from moot.reports.folder import export as write_folder
+from moot.reports.formats import as_json, markdown, text
+from moot.reports.views.document import finding_view
+from moot.service.apply import apply_revision
 from moot.service.core import Service
-from moot.service.findings import run_with
+from moot.service.findings import apply_finding, look_up, review_named, run_with
 from moot.service.freezing import warn_if_differs
-from moot.service.options import Detach, Hosting, Limits, ReportOptions
-from moot.service.output import check_writable
-from moot.service.runs import RunHandle
+from moot.service.options import Detach, Hosting, Limits, ReportOptions, Setup
+from moot.service.output import STANDARD_OUTPUT, check_writable, save_text
+from moot.service.questions import ask_about, dispute_finding
+from moot.service.runs import RunHandle, Surroundings
+from moot.service.targets import Changes
 from moot_orchestrator.config.settings import Settings
-from moot_orchestrator.errors import Conflict, InputError
-from moot_orchestrator.results import Report
+from moot_orchestrator.errors import ConfigError, Conflict, InputError
+from moot_orchestrator.results import Finding, Report
+
+FindingName = Annotated[str, typer.Argument(metavar="FINDING", help="Its id, or a prefix of it.")]
+ItsReview = Annotated[
+    str | None, typer.Option(help="Its review; by default, the latest that has it.")
+]
+RunName = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `last`.")
+]
 
 
-def _client() -> closing[Client]:
-    return closing(connect(Settings.load()))
+@with_flags(ReportOptions)
+def show(
+    given: dict[str, Any],
+    name: Annotated[
+        str, typer.Argument(metavar="[RUN|FINDING]", help="An id, a unique prefix, or `last`.")
+    ] = "last",
+    run: Annotated[
+        str | None, typer.Option(help="A finding's run; by default, the latest that has it.")
+    ] = None,
+    export: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write its input, prompts and replies there."),
+    ] = None,
+) -> None:
+    """Print a run's report, or one finding in full."""
+    shown = ReportOptions.take(given)
+    settings = Settings.load()
+    with closing(connect(settings)) as client:
+        report, finding = look_up(client, name, run)
+        if export:
+            write_folder(client, report, export)
+            say(f"The run's folder is {export}")
+        if finding:
+            _emit_finding(report, finding, shown)
+        else:
+            emit(report, shown)
+        # Last, or a long report would push the warning off the screen.
+        where = Surroundings(settings, open_vault(settings), client, say)
+        warn_if_differs(where, client.run(report.run), Path.cwd())
+
+
+def _emit_finding(report: Report, finding: Finding, shown: ReportOptions) -> None:
+    blocks = list(finding_view(report, finding))
+    if shown.format == "json":
+        content = as_json({"run": report.run} | finding.model_dump(mode="json"))
+    elif shown.format == "markdown":
+        content = text.for_logs(markdown.write(blocks))
+    elif shown.format == "text":
+        content = text.plain(blocks)
+    else:
+        raise ConfigError(
+            "A finding is shown as text, markdown or json. For its whole run: "
+            f"moot show {report.run} --format {shown.format}"
+        )
+    if shown.output and shown.output != STANDARD_OUTPUT:
+        save_text(content, shown.output)
+    elif shown.format == "text":
+        display(blocks)
+    else:
+        write(content)
 
 
 @with_flags(ReportOptions)
@@ -85,7 +146,7 @@ def _attached(run: str, given: dict[str, Any]) -> Iterator[tuple[RunHandle, Repo
 
 def cancel(run: RunName) -> None:
     """Stop a run. Its finished steps are kept."""
-    with _client() as client:
+    with closing(connect(Settings.load())) as client:
         stopped = client.cancel(run)
     if stopped.state == "cancelled":
         say(f"Run {stopped.id} is cancelled. To go on: moot resume {stopped.id}")
@@ -102,7 +163,7 @@ def dismiss(
     ] = None,
 ) -> None:
     """Set a finding aside, in this and every later review of its repository."""
-    with _client() as client:
+    with closing(connect(Settings.load())) as client:
         done = client.dismiss(run or run_with(client, finding), finding, None if undo else reason)
     say(one_line(f"{'Restored' if undo else 'Dismissed'} {done.id} at {done.place}: {done.claim}"))
 
@@ -112,3 +173,73 @@ def schema() -> None:
     document = Report.model_json_schema(mode="serialization")
     del document["properties"]["documents"]
     write(json.dumps(document, indent=2) + "\n")
+
+
+@with_flags(Setup, Limits, ReportOptions)
+def ask(
+    given: dict[str, Any],
+    finding: FindingName,
+    question: Annotated[list[str], typer.Argument(metavar="QUESTION", help="What you ask.")],
+    run: ItsReview = None,
+) -> None:
+    """Ask an agent about one finding. Its answer changes no verdict."""
+    shown = ReportOptions.take(given)
+    check_writable(shown.output)
+    with Service.open(Setup.take(given), say) as service:
+        attend(ask_about(service, run, finding, " ".join(question), given), shown)
+
+
+@with_flags(Setup, Limits, ReportOptions)
+def dispute(
+    given: dict[str, Any],
+    finding: FindingName,
+    fact: Annotated[list[str], typer.Argument(metavar="FACT", help="What they should check.")],
+    run: ItsReview = None,
+) -> None:
+    """Have a finding verified again on the working tree, with a fact that the verifiers lacked."""
+    shown = ReportOptions.take(given)
+    check_writable(shown.output)
+    with Service.open(Setup.take(given), say) as service:
+        attend(dispute_finding(service, run, finding, " ".join(fact), Path.cwd(), given), shown)
+
+
+def apply(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="A run's id or prefix; by default `last`.")
+    ] = None,
+    finding: Annotated[
+        str | None, typer.Option(metavar="ID", help="Apply this finding's tested patch.")
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option("--file", metavar="FILE", help="Where the reviewed plan is now.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Apply what was not approved, or tested on these files.")
+    ] = False,
+) -> None:
+    """Apply a run's revised plan or patch, unless those files have changed since."""
+    if finding is not None and file:
+        raise ConfigError("--file names a plan, and --finding a patch. Give one of them.")
+    with Service.open(Hosting(), say) as service:
+        if finding is not None:
+            apply_finding(service, run, finding, Path.cwd(), force=force)
+        else:
+            found = service.attach(run or "last")
+            report = apply_revision(service, found.id, Path.cwd(), file=file, force=force)
+            keep_folder(found, report)
+
+
+@with_flags(Hosting, ReportOptions)
+def recheck(
+    given: dict[str, Any],
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="Take this review's findings instead.")
+    ] = None,
+) -> None:
+    """Run the proofs of the branch's open findings on the working tree. It calls no model."""
+    shown = ReportOptions.take(given)
+    check_writable(shown.output)
+    with Service.open(Hosting.take(given), say) as service:
+        client = service.client
+        findings = client.report(review_named(client, run)).findings if run else None
+        attend(service.start("recheck", Changes(Path.cwd()), {"findings": findings}), shown)

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from moot.cli.flags import with_flags
-from moot.cli.help import PlainCommand, PlainGroup
+from moot.cli.flags import PlainCommand, PlainGroup, with_flags
 from moot.cli.output import display, say, write
 from moot.clients.connect import open_runner, open_vault
 from moot.clients.direct import DirectClient

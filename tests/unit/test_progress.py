@@ -1,6 +1,6 @@
 from rich.console import Console
 
-from moot.cli.progress import ProgressTable
+from moot.cli.attend import ProgressTable
 from moot_orchestrator.records import Event, Run, Step, Usage
 from moot_worker.gateway.limits import RATE_LIMIT
 

@@ -1,17 +1,25 @@
-"""`moot init`."""
+"""The commands that set Moot up: `init`, `doctor`, `mcp` and `skill`."""
 
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
-from moot.cli.output import say, write
+from moot.cli.flags import PlainCommand, PlainGroup, with_flags
+from moot.cli.output import display, say, write
+from moot.reports.blocks import Paragraph, Span, Style
+from moot.service import skill as skills
+from moot.service.options import Limits, Panel, RunOptions, Setup
 from moot_orchestrator.config.files import is_cc_debate, load_config, load_keys, validate
 from moot_orchestrator.config.providers import KEY_NAMES
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.errors import ConfigError
+
+STYLES: dict[str, Style] = {"ok": "good", "warn": "warn", "fail": "bad"}
+
+skill = typer.Typer(cls=PlainGroup, no_args_is_help=True, help="Teach a coding agent to use Moot.")
 
 
 def init(
@@ -114,3 +122,64 @@ def _ask(question: str, *answers: str) -> str:
             return line.strip()
         if (answer := line.strip().lower()) in ("", *answers):
             return answer
+
+
+@with_flags(Setup)
+def doctor(
+    given: dict[str, Any],
+    ping: Annotated[
+        bool, typer.Option("--ping", help="Ask each agent one tiny question, at its price.")
+    ] = False,
+) -> None:
+    """Check configuration, git, sandbox, agents, cluster and environment. Exits 2 on a fault."""
+    from moot.service.doctor import examine
+
+    failures = 0
+    for result in examine(Setup.take(given), ping, say):
+        if result.state == "fail":
+            failures += 1
+        mark = Span(f"{result.state:<6}", STYLES[result.state])
+        display([Paragraph([mark, Span(f"{result.subject}: ", "strong"), result.detail])])
+        write(result.sample)
+    ready = "Ready." if ping else "Ready. No agent was called; --ping asks each one tiny question."
+    display([Paragraph(Span(f"To mend: {failures}.", "bad") if failures else Span(ready, "good"))])
+    raise typer.Exit(2 if failures else 0)
+
+
+@with_flags(Setup, Panel, Limits)
+def mcp(
+    given: dict[str, Any],
+    repo: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", exists=True, file_okay=False, help="The repository to work in."
+        ),
+    ] = Path(),
+) -> None:
+    """Serve a coding agent, by MCP on standard input and output.
+
+    The flags hold for each run that the agent starts, and it cannot change them.
+    """
+    from moot.mcp.server import serve
+    from moot.mcp.session import Session
+
+    setup = Setup.take(given)
+    RunOptions.take(dict(given))
+    serve(Session(repo.resolve(), setup, given, say))
+
+
+@skill.command(cls=PlainCommand)
+def install(
+    agent: Annotated[
+        Literal["claude", "codex"] | None,
+        typer.Option(case_sensitive=False, help="Only for this one."),
+    ] = None,
+    project: Annotated[
+        bool, typer.Option("--project", help="Into this repository, not your home folder.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace a copy that differs.")] = False,
+) -> None:
+    """Install the skill for Claude Code and Codex."""
+    agents = [agent] if agent else list(skills.FOLDERS)
+    for file in skills.install(list(agents), Path.cwd() if project else None, force):
+        say(f"Installed {file}")
