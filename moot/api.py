@@ -8,8 +8,7 @@ from typing import Any, Self
 from moot.service import own_flows
 from moot.service.arguments import parse
 from moot.service.core import Service
-from moot.service.options import Hosting, ReportOptions
-from moot.service.output import STANDARD_OUTPUT, save_text
+from moot.service.options import STANDARD_OUTPUT, Hosting, ReportOptions, save_text
 from moot.service.own_flows import FlowSource
 from moot.service.runs import RunHandle
 from moot_orchestrator.results import Report

@@ -11,8 +11,7 @@ from moot.cli.flags import with_flags
 from moot.cli.output import say
 from moot.service.core import Service
 from moot.service.demo import faulty_change, without_models
-from moot.service.options import ReportOptions, RunOptions, Setup
-from moot.service.output import check_writable
+from moot.service.options import ReportOptions, RunOptions, Setup, check_writable
 from moot_orchestrator.config.seating import Choice, Seating
 
 

@@ -21,15 +21,21 @@ from moot.reports.scorecard import DryRun, Scorecard
 from moot.reports.views import scorecard as views
 from moot.reports.views.words import cost, count
 from moot.service.core import Service
-from moot.service.dates import moment
 from moot.service.evaluation.cases import as_text, check_replaceable, write_cases
 from moot.service.evaluation.core import Evaluation, load_cases
 from moot.service.evaluation.mining import mine as find_cases
-from moot.service.evaluation.options import EvaluationOptions, ScorecardOptions
+from moot.service.evaluation.panels import EvaluationOptions, ScorecardOptions
 from moot.service.evaluation.scoring import score_case
 from moot.service.evaluation.trials import Trial
-from moot.service.options import Hosting, Limits, Setup
-from moot.service.output import STANDARD_OUTPUT, check_writable, save_text
+from moot.service.options import (
+    STANDARD_OUTPUT,
+    Hosting,
+    Limits,
+    Setup,
+    check_writable,
+    moment,
+    save_text,
+)
 from moot_orchestrator.errors import InputError, MootError
 
 eval = typer.Typer(

@@ -10,7 +10,7 @@ import typer
 from moot.cli.attend import attend
 from moot.cli.flags import PlainCommand, PlainGroup, with_flags
 from moot.cli.output import say
-from moot.service import hook_script, pre_push
+from moot.service import pre_push
 from moot.service.core import Service
 from moot.service.options import Limits, Panel, ReportOptions, Setup
 from moot_orchestrator.changes.pushes import Update, parse_updates
@@ -39,13 +39,13 @@ def install(
         for value in values if isinstance(values, list) else [values]:
             shown = value.absolute() if isinstance(value, Path) else value
             flags.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={shown}"))
-    say(hook_script.install(Path.cwd(), flags, everywhere))
+    say(pre_push.install(Path.cwd(), flags, everywhere))
 
 
 @hook.command(cls=PlainCommand)
 def uninstall() -> None:
     """Remove the hook, and put back the one from before."""
-    say(hook_script.uninstall(Path.cwd()))
+    say(pre_push.uninstall(Path.cwd()))
 
 
 @hook.command(cls=PlainCommand)

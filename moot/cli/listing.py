@@ -19,7 +19,7 @@ from moot.reports.blocks import Line, Paragraph, Span, Table, one_line
 from moot.reports.formats import markdown, text
 from moot.reports.views import comparison
 from moot.reports.views.words import badge, cost, count, duration
-from moot.service.dates import moment
+from moot.service.options import moment
 from moot.service.stats import LABELS, Grouping, Score, recent, reports_of, scorecard
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config.settings import Settings

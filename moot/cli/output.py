@@ -10,8 +10,7 @@ from rich.console import Console
 from moot.reports.blocks import Block, clean
 from moot.reports.formats import text
 from moot.reports.views.document import last_screen, view
-from moot.service.options import ReportOptions
-from moot.service.output import STANDARD_OUTPUT, save_text
+from moot.service.options import STANDARD_OUTPUT, ReportOptions, save_text
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.results import Report
 

@@ -21,8 +21,16 @@ from moot.service.apply import apply_revision
 from moot.service.core import Service
 from moot.service.findings import apply_finding, look_up, review_named, run_with
 from moot.service.freezing import warn_if_differs
-from moot.service.options import Detach, Hosting, Limits, ReportOptions, Setup
-from moot.service.output import STANDARD_OUTPUT, check_writable, save_text
+from moot.service.options import (
+    STANDARD_OUTPUT,
+    Detach,
+    Hosting,
+    Limits,
+    ReportOptions,
+    Setup,
+    check_writable,
+    save_text,
+)
 from moot.service.questions import ask_about, dispute_finding
 from moot.service.runs import RunHandle, Surroundings
 from moot.service.targets import Changes

@@ -2,11 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, Protocol, TypedDict, Unpack
 
 from moot_orchestrator import VERSION
 from moot_orchestrator.engine.status import Status
+from moot_orchestrator.errors import NotFound
 from moot_orchestrator.findings.ledger import Entry
 from moot_orchestrator.records import (
     Budget,
@@ -157,6 +159,12 @@ def last_run(client: Client, project: str) -> list[ListedRun]:
     """The user's latest run in this project, else their latest anywhere; empty if there is none."""
     here = client.runs(1, user=client.user, project=project) if project else []
     return here or client.runs(1, user=client.user)
+
+
+def read_reports(client: Client, runs: Iterable[Run]) -> Iterator[Report]:
+    for run in runs:
+        with suppress(NotFound):  # It was pruned meanwhile.
+            yield client.report(run.id)
 
 
 def at_rest(latest: Run, seen: Run | None) -> bool:

@@ -1,14 +1,12 @@
 """What a dry run's plan would cost, going by the project's past runs."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from moot.clients.base import Client, Submission
+from moot.clients.base import Client, Submission, read_reports
 from moot_orchestrator.changes.render import estimate_tokens
 from moot_orchestrator.config import catalogue
-from moot_orchestrator.errors import NotFound
 from moot_orchestrator.records import Offer, Question
 from moot_orchestrator.results import Estimate, Report
 
@@ -36,9 +34,8 @@ def past_reports(client: Client, submission: Submission) -> Iterator[Report]:
     if submission.snapshot is None:
         return
     project = submission.snapshot.project
-    for run in client.runs(3 * PAST_RUNS, flow=submission.flow, status="finished", project=project):
-        with contextlib.suppress(NotFound):  # It was pruned meanwhile.
-            yield client.report(run.id)
+    runs = client.runs(3 * PAST_RUNS, flow=submission.flow, status="finished", project=project)
+    yield from read_reports(client, runs)
 
 
 def estimate(questions: Sequence[Question], past: Iterator[Report]) -> Estimate:

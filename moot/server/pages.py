@@ -1,22 +1,20 @@
 """The dashboard's pages about many runs. Pages only read: their forms post to `actions`."""
 
-import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
 
-from moot.clients.base import ListedRun
+from moot.clients.base import read_reports
 from moot.clients.direct import STATUSES
 from moot.reports.views import outline
 from moot.server import actions, api, run_pages, spending
 from moot.server.layout import page
-from moot.server.state import Caller, SignedIn
+from moot.server.state import SignedIn
 from moot_orchestrator.engine import registry
-from moot_orchestrator.errors import InputError, NotFound
+from moot_orchestrator.errors import InputError
 from moot_orchestrator.results import Report
 
 RUNS = 50
@@ -52,7 +50,9 @@ def runs(
         "runs.html",
         caller.member,
         runs=listed.runs,
-        judged={report.run: outline.result(report) for report in _reports(caller, decisions)},
+        judged={
+            report.run: outline.result(report) for report in read_reports(caller.client, decisions)
+        },
         older=listed.next and urlencode({**filters, "before": listed.next}),
         filters=filters,
         flows=dict.fromkeys(filter(None, flows)),
@@ -68,7 +68,7 @@ def history(caller: SignedIn, branch: str, repository: str = "", before: Before 
     return page(
         "history.html",
         caller.member,
-        reviews=[(report, _counts(report)) for report in _reports(caller, reviews)],
+        reviews=[(report, _counts(report)) for report in read_reports(caller.client, reviews)],
         older=listed.next and urlencode({**place, "before": listed.next}),
         **place,
     )
@@ -92,12 +92,6 @@ def _number(pull_request: str) -> int | None:
     if not (found := re.fullmatch(r"[#!]?(\d{1,12})", pull_request.strip())):
         raise InputError("Give a pull request by its number, such as 12.")
     return int(found[1])
-
-
-def _reports(caller: Caller, listed: Sequence[ListedRun]) -> Iterator[Report]:
-    for run in listed:
-        with contextlib.suppress(NotFound):  # It was pruned meanwhile.
-            yield caller.client.report(run.id)
 
 
 def _counts(report: Report) -> Counter[str]:

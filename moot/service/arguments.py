@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from moot.service import own_flows
 from moot.service.core import OWN, options_of
-from moot.service.options import ReportOptions, Setup
-from moot.service.output import check_writable
+from moot.service.options import ReportOptions, Setup, check_writable
 from moot.service.own_flows import FlowSource
 from moot.service.targets import (
     AnyTarget,

@@ -3,18 +3,21 @@
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self, cast
 
 from moot.clients.base import Submission
 from moot.clients.connect import connect, open_vault
 from moot.clients.reporting import dry_report
 from moot.clients.unpriced import uncovered, unpriced_seats
-from moot.service import environments, freezing, own_flows
+from moot.service import freezing, own_flows
 from moot.service.apply import applier
 from moot.service.last_review import last_review
 from moot.service.options import Hosting, RunOptions, Setup
 from moot.service.runs import RunHandle, Surroundings
 from moot.service.targets import AnyTarget, PullRequest, Text
+from moot_orchestrator.changes import dependencies
+from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config import allow_list
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.config.files import load_config, with_repository
@@ -25,6 +28,7 @@ from moot_orchestrator.engine.registry import BUILT_IN
 from moot_orchestrator.errors import ConfigError, InputError
 from moot_orchestrator.flows.common.options import ApplyOptions, Options
 from moot_orchestrator.flows.common.start import NothingToReview, Start
+from moot_orchestrator.records import Environment
 
 OWN = "flow options"
 """Under this key, the options of a user's flow may have the names of Moot's."""
@@ -84,7 +88,7 @@ class Service(Surroundings):
             allow=self.config.allow,
             evaluation=self.evaluation,
         )
-        submission = environments.with_environment(submission, self, start, target)
+        submission = _with_environment(submission, self, start, target)
         if submission.budget.max_cost is not None:
             for note in uncovered(unpriced_seats(submission.input)):
                 self.tell(note)
@@ -168,3 +172,24 @@ def _submission(flow: str, start: Start, options: Options) -> Submission:
         raise InputError(f"The {what} is empty. The flow {flow} needs a text to work on.")
     prepared = importlib.import_module(f"{BUILT_IN[flow]}.start").prepare(start, options)
     return Submission(flow=flow, title=prepared.title, input=prepared.request.model_dump_json())
+
+
+def _with_environment(
+    submission: Submission, where: Surroundings, start: Start, target: AnyTarget
+) -> Submission:
+    """Tell the run how to make its project ready for commands, unless nothing may be run.
+
+    The checkout's path stays on this machine.
+    """
+    if start.seating.untrusted or start.snapshot is None:
+        return submission
+    # Today's dependencies, and whatever is built into them, are later than an evaluation's case.
+    folder = None if where.client.detached or where.evaluation else target.folder
+    checkout = str(Repository(folder).root) if folder else ""
+    environment = Environment(**dict(start.seating.config.environment), checkout=checkout)
+    base, tree = where.vault.base(start.snapshot), where.vault.tree(start.snapshot)
+    notes = submission.notes
+    may_lend = checkout and any(Path(checkout, name).exists() for name in (".venv", "node_modules"))
+    if (environment.setup or may_lend) and (paths := dependencies.edited(environment, base, tree)):
+        notes += (dependencies.warning(paths).replace("\n", " "),)
+    return submission.but(environment=environment, notes=notes)

@@ -1,7 +1,9 @@
 """The options that are no flow's own: of the process, of every run, and of its report."""
 
+import os
 import re
 import time
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -12,9 +14,14 @@ from moot.reports.formats import Format, render, text
 from moot.reports.views.document import Detail
 from moot_orchestrator.config.schema import SandboxName
 from moot_orchestrator.config.sections import AnyCase
+from moot_orchestrator.errors import InputError
 from moot_orchestrator.flows.common.options import Options, option
 from moot_orchestrator.records import Budget
 from moot_orchestrator.results import Report
+
+STANDARD_OUTPUT = Path("-")
+
+_HOURS = {"h": 1, "hour": 1, "d": 24, "day": 24, "w": 168, "week": 168, "month": 730, "year": 8766}
 
 
 def _names(given: object) -> object:
@@ -107,3 +114,34 @@ class ReportOptions(Options):
         if self.format == "text":
             return text.render(report, self.detail)
         return render(report, self.format)
+
+
+def check_writable(path: Path | None) -> None:
+    """Call it before anything is paid for."""
+    if path is None or path == STANDARD_OUTPUT:
+        return
+    # With its slash, a parent that is no folder fails too.
+    if path.is_dir() or not os.access(path if path.exists() else f"{path.parent}/", os.W_OK):
+        raise InputError(f"Cannot write the report to {path}. Name a file in a writable folder.")
+
+
+def save_text(report: str, path: Path) -> None:
+    try:
+        path.write_text(report, "utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {path}: {error.strerror}.") from error
+
+
+def moment(given: str | None) -> float:
+    """`--since` as a Unix time; 0 for None. A date without a zone is in local time."""
+    if given is None:
+        return 0.0
+    ago = re.fullmatch(r"(\d{1,6})[ .]*([a-z]+?)s?(?:[ .]+ago)?", given.strip().lower())
+    if ago and ago[2] in _HOURS:
+        return time.time() - int(ago[1]) * _HOURS[ago[2]] * 3600
+    try:
+        return datetime.fromisoformat(given.strip()).timestamp()
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"--since: {given!r} is no date. Write it as 2026-01-31, 30d or '6 months ago'."
+        ) from None

@@ -1,12 +1,10 @@
 """What each seat, model, repository or user found over past runs, and what it took."""
 
-import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from moot.clients.base import Client
-from moot_orchestrator.errors import NotFound
+from moot.clients.base import Client, read_reports
 from moot_orchestrator.records import Record, Run, Usage
 from moot_orchestrator.results import Report, Status
 
@@ -88,9 +86,7 @@ def recent(client: Client, limit: int, since: float = 0) -> list[Run]:
 
 
 def reports_of(client: Client, runs: Iterable[Run]) -> Iterator[Report]:
-    for run in filter(_counts, runs):
-        with contextlib.suppress(NotFound):  # It was pruned meanwhile.
-            yield client.report(run.id)
+    return read_reports(client, filter(_counts, runs))
 
 
 def _counts(run: Run) -> bool:

@@ -9,10 +9,8 @@ from moot.reports.scorecard import DryRun, PanelEstimate, Scorecard
 from moot.service.core import Service
 from moot.service.evaluation import budget, martian, panels, scoring
 from moot.service.evaluation.cases import Case, read_cases
-from moot.service.evaluation.options import EvaluationOptions
-from moot.service.evaluation.panels import Panel
-from moot.service.evaluation.running import Trials, why_not_started
-from moot.service.evaluation.trials import Trial
+from moot.service.evaluation.panels import EvaluationOptions, Panel
+from moot.service.evaluation.trials import Trial, Trials, why_not_started
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config import catalogue
 from moot_orchestrator.errors import InputError, MootError, StoreError

@@ -1,16 +1,13 @@
-"""Martian's code review benchmark: its golden comments as cases, and its way of counting.
+"""Martian's code review benchmark: its golden comments as cases.
 
 https://github.com/withmartian/code-review-benchmark. Its labels are its authors'.
 """
 
 import re
-from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from moot.reports.scorecard import Benchmark
 from moot.service.evaluation.cases import MAX_BYTES, Case, Defect, Words
 from moot.service.runs import Surroundings
 from moot.service.targets import Changes
@@ -39,15 +36,6 @@ class _Entry(Record):
     url: Words
     pr_title: str = ""
     comments: tuple[_Comment, ...] = Field(min_length=1)
-
-
-class Matched(NamedTuple):
-    """One review of one pull request."""
-
-    candidates: Sequence[str]
-    """All that the review reported, of any severity."""
-    credited: Sequence[Collection[str]]
-    """For each golden comment, the candidates that get the credit for it."""
 
 
 def is_golden(path: Path) -> bool:
@@ -99,16 +87,6 @@ def fetch(where: Surroundings, url: str) -> tuple[Changes, str]:
         forge.fetch(request, folder)
     keep_pull(folder, request.number, request.base, request.head)
     return Changes(folder, request.base, request.head), request.intent
-
-
-def tally(reviews: Iterable[Matched]) -> Benchmark:
-    """A golden comment is found or missed. A candidate with no credit is a false positive."""
-    found = missed = false = 0
-    for candidates, credited in reviews:
-        found += sum(1 for names in credited if names)
-        missed += sum(1 for names in credited if not names)
-        false += len(set(candidates).difference(*credited))
-    return Benchmark(true_positives=found, false_positives=false, false_negatives=missed)
 
 
 def _entries(file: Path) -> list[_Entry]:

@@ -1,23 +1,36 @@
-"""One panel on one case: its review, and the judge's run that follows it."""
+"""One panel on one case: its review, and the judge's run that follows it.
 
-from collections.abc import Callable, Mapping
+`Trials` gets all their runs done, a few at a time, within one budget.
+"""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from moot.service.evaluation import martian
+from moot.service.core import Service
+from moot.service.evaluation import budget, martian
+from moot.service.evaluation.budget import Allowance
 from moot.service.evaluation.cases import Case, Defect
 from moot.service.evaluation.panels import Panel
 from moot.service.runs import RunHandle
 from moot.service.targets import Changes, Text
+from moot_orchestrator.errors import MootError, NotFound, StoreError
+from moot_orchestrator.flows.common.start import NothingToReview
 from moot_orchestrator.flows.match.flow import MatchOutcome
 from moot_orchestrator.flows.match.options import BlindClaim, KnownDefect
-from moot_orchestrator.records import Usage, digest
+from moot_orchestrator.records import Budget, Usage, digest
 from moot_orchestrator.results import Claim, Report, place
 
 TITLE_CHARS = 80
 CUT_SHORT = "budget", "stopped"
 OUTAGES = "unavailable", "unauthorized", "quota", "unconfigured"
+
+POLL_SECONDS = 0.05, 1.0
+"""The first wait after any news, and the longest."""
 
 
 @dataclass(eq=False)
@@ -94,7 +107,7 @@ def place_of(defect: Defect) -> str:
     return place(defect.file, defect.line) if defect.file else ""
 
 
-def review_task(case: Case, panel: Panel, folder: Path) -> Task:
+def _review_task(case: Case, panel: Panel, folder: Path) -> Task:
     """Its key leaves the defects out, so that editing them costs no new review."""
     url = case.url if isinstance(case, martian.PullRequestCase) else ""
     key = digest(panel.definition, case.base, case.head, url)[:24]
@@ -111,7 +124,7 @@ def review_task(case: Case, panel: Panel, folder: Path) -> Task:
     return Task(key, start)
 
 
-def match_task(trial: Trial, judge: Panel) -> Task:
+def _match_task(trial: Trial, judge: Panel) -> Task:
     """Two panels that make the same claims have the same key, and so get the same judgement."""
     case, claims = trial.case, trial.claims
     defects = [KnownDefect(description=d.description, place=place_of(d)) for d in case.defects]
@@ -123,3 +136,137 @@ def match_task(trial: Trial, judge: Panel) -> Task:
         return replace(judge.service, evaluation=key).start("match", target, given)
 
     return Task(key, start)
+
+
+class Trials:
+    """Nothing is kept but the runs themselves, so an evaluation goes on wherever they are."""
+
+    def __init__(
+        self,
+        service: Service,
+        cases: Sequence[Case],
+        panels: Sequence[Panel],
+        judge: Panel | None,
+        folder: Path,
+        afresh: bool,
+    ) -> None:
+        self._service, self._client = service, service.client
+        self._judge = judge
+        self._afresh = afresh
+        self._tasks: dict[str, Task] = {}
+        self._running: dict[Task, Allowance] = {}
+        self.all = [
+            Trial(case, panel, self._known(_review_task(case, panel, folder)))
+            for case in cases
+            for panel in panels
+        ]
+        for trial in self.all:
+            self._add_match(trial)
+
+    @property
+    def spent(self) -> Usage:
+        """By every run that the evaluation rests on, whenever it was made."""
+        return sum((task.usage for task in self._tasks.values()), Usage())
+
+    @property
+    def begun(self) -> bool:
+        return any(task.report for task in self._tasks.values())
+
+    def perform(self, limit: Budget, at_once: int) -> Iterator[Trial]:
+        """Do what is missing, and yield each such trial once no more will be done for it."""
+        # Case by case in a fixed shuffle, so that what a budget allows is a fair, paired sample.
+        todo = sorted((t for t in self.all if t.problem), key=lambda trial: digest(trial.case.id))
+        waiting: deque[Task] = deque()
+        for task in dict.fromkeys(trial.match or trial.review for trial in todo):
+            if task.report and task.report.state == "running":
+                self._running[task] = budget.left(limit, self.spent)
+            else:
+                waiting.append(task)
+        outgrown: set[Task] = set()
+        while True:
+            while waiting and (room := at_once - len(self._running)) > 0:
+                known = [t.review.usage for t in self.all if not t.review.problem]
+                known = [] if waiting[0] in outgrown else known
+                held = list(self._running.values())
+                if (allowance := budget.grant(limit, self.spent, held, known, room)) is None:
+                    break
+                self._launch(task := waiting.popleft(), limit, allowance)
+                if task.error:
+                    yield from (trial for trial in todo if task in (trial.review, trial.match))
+            if not self._running:
+                return
+            task = self._next_ended()
+            cut = task.report and any(step.failure == "budget" for step in task.report.steps)
+            if cut and task not in outgrown and not budget.why_stopped(limit, self.spent):
+                outgrown.add(task)  # Its share was too small. It goes on with all that is left.
+                waiting.appendleft(task)
+                continue
+            for trial in [trial for trial in todo if task in (trial.review, trial.match)]:
+                is_new = task is trial.review and self._add_match(trial)
+                if is_new and trial.match and trial.match.problem:
+                    waiting.appendleft(trial.match)
+                elif trial.match not in (*waiting, *self._running):
+                    yield trial
+
+    def interrupt(self) -> None:
+        for task in self._running:
+            if task.report:
+                self._client.interrupt(task.report.run)
+
+    def _known(self, task: Task) -> Task:
+        """The one task of that key, with its earlier run if there is one."""
+        if not (self._afresh or task.key in self._tasks):
+            for run in self._client.runs(1, user=self._client.user, evaluation=task.key):
+                with contextlib.suppress(NotFound):  # It was pruned just now.
+                    task.report = self._client.report(run.id)
+        return self._tasks.setdefault(task.key, task)
+
+    def _add_match(self, trial: Trial) -> bool:
+        """Whether that gave the evaluation a task which no other trial had."""
+        count = len(self._tasks)
+        if self._judge and trial.case.defects and not trial.review.problem and trial.claims:
+            trial.match = self._known(_match_task(trial, self._judge))
+        return len(self._tasks) > count
+
+    def _launch(self, task: Task, limit: Budget, allowance: Allowance) -> None:
+        """What is wrong with one case must not keep the others from being reviewed."""
+        try:
+            if task.report:
+                run = self._service.attach(task.report.run)
+                own = self._client.run(run.id).budget
+                run.resume(**budget.limits(limit, allowance, task.usage, own))
+            else:
+                run = task.start(budget.limits(limit, allowance, Usage(), Budget()))
+        except StoreError:
+            raise
+        except MootError as error:
+            task.error = why_not_started(error)
+            return
+        self._running[task] = allowance
+        task.report = task.report or run.report()
+
+    def _next_ended(self) -> Task:
+        wait, longest = POLL_SECONDS
+        while True:
+            for task in self._running:
+                assert task.report is not None
+                run = self._client.run(task.report.run)
+                if run.state == "running" and run.detail:  # Such as that it waits for a worker.
+                    self._service.tell(run.detail)
+                if run.state != "running":
+                    del self._running[task]
+                    task.report = self._client.report(task.report.run)
+                    try:
+                        RunHandle(self._service, task.report.run).keep_folder(task.report)
+                    except MootError as error:
+                        self._service.tell(str(error))
+                    return task
+            time.sleep(wait)
+            wait = min(wait * 1.2, longest)
+
+
+def why_not_started(error: MootError) -> str:
+    """A review's own remedies name flags that an evaluation does not have."""
+    if isinstance(error, NothingToReview):
+        return "the case changes no file that Moot reviews; take it out of the file"
+    return " ".join(str(error).split())

@@ -9,7 +9,7 @@ from moot.reports.blocks import Paragraph
 from moot.reports.formats import markdown
 from moot.service.questions import ask_about
 from moot.service.webhooks import reviews
-from moot.service.webhooks.served import OverBudget, Served
+from moot.service.webhooks.reviews import OverBudget, Served
 from moot.service.webhooks.tracking import Reply, Tracked, new_id
 from moot_orchestrator.errors import Conflict, InputError, NotFound
 

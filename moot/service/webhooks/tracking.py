@@ -1,16 +1,22 @@
-"""What is stored about the pull requests that a server follows."""
+"""What is stored about the pull requests that a server follows, and the status that gates each."""
 
 import secrets
+from collections.abc import Iterable
 from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
 from moot.forges.base import CommitState
+from moot.reports.views.words import count
 from moot_orchestrator.errors import StoreError
+from moot_orchestrator.findings.verdict import can_block
 from moot_orchestrator.records import Record
+from moot_orchestrator.results import Report
 from moot_orchestrator.store.base import Store
 
 INBOX, OPEN, CLOSED, SENT = "hook-inbox", "hook-open", "hook-closed", "hook-statuses"
+
+_WORST_FIRST = ("failure", "error", "pending", "success")
 
 
 class Address(Record):
@@ -135,3 +141,36 @@ def _read(model: type[T], text: str) -> T:
         return model.model_validate_json(text)
     except ValidationError:
         raise StoreError("A newer Moot wrote the records of webhooks. Upgrade Moot.") from None
+
+
+def status_of(report: Report, site: str) -> Status:
+    """Only a finished, approving review is a success. No agent's words are in it."""
+    url, gate = f"{site}/runs/{report.run}", report.gate
+    if report.state == "running":
+        return Status(state="pending", text="The review is under way.", url=url)
+    if report.state == "finished" and report.verdict == "APPROVED":
+        dismissed = sum(finding.status == "dismissed" for finding in report.findings)
+        buts = ["exceptions"] if report.caveats else []
+        buts += [f"{count(dismissed, 'finding')} dismissed"] if dismissed else []
+        text = f"APPROVED, with {' and '.join(buts)}" if buts else "APPROVED"
+        return Status(state="success", text=text, url=url, by_dismissal=bool(dismissed))
+    if gate and report.verdict in ("REVISE", "SPLIT"):
+        standing = (f for f in report.findings if f.stands)
+        blockers = count(sum(can_block(finding, gate) for finding in standing), "blocker")
+        return Status(state="failure", text=f"{report.verdict}: {blockers}", url=url)
+    text = "INCOMPLETE: part of the review was not done. Comment /moot review to try again."
+    return Status(state="error", text=text, url=url)
+
+
+def shared_status(tracked: Tracked, others: Iterable[Tracked]) -> Status | None:
+    """A status belongs to a commit, so of the open requests that end in it, the worst counts.
+
+    Otherwise a second request, with a smaller diff, would turn the first one green.
+    """
+    commit = tracked.address.user, tracked.head
+    found = [
+        (_WORST_FIRST.index(each.status.state), each.address.number, each.status)
+        for each in {str(each.address): each for each in (*others, tracked)}.values()
+        if each.status and (each.address.user, each.head) == commit
+    ]
+    return min(found)[2] if found else None
