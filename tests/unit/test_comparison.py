@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from moot.reports.formats import text
 from moot.reports.views import comparison
-from moot.reports.views.pairing import paired
+from moot.reports.views.comparison import paired
 from moot_orchestrator.records import Usage
 from moot_orchestrator.results import Excerpt, Gate, StepRow
 from tests.support.reports import finding, report

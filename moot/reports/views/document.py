@@ -1,30 +1,36 @@
 """A report from top to bottom, for the terminal and Markdown. What matters most comes last."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from moot.reports.blocks import Block, Heading, Paragraph, Span
-from moot.reports.views import errors, findings, frame
+from moot.reports.blocks import Block, Bullets, Heading, Line, Paragraph, Span
+from moot.reports.views import findings, frame
 from moot.reports.views.summary import summary
 from moot.reports.views.words import count
+from moot_orchestrator.changes.render import listed
 from moot_orchestrator.results import Finding, Report
 
 Detail = Literal["brief", "nits", "all"]
 ERRORS = 5
 
+FAILED = ("failed", "timed_out", "unconfigured")
+Errors = dict[str, list[str]]
+"""For each error, the steps or seats that met it."""
+
 
 def view(report: Report, detail: Detail) -> Iterator[Block]:
-    failures = errors.errors_of(report)
-    report = errors.without(report, failures)
+    failures = _errors(report)
+    report = _pointing_to(report, failures)
     account = frame.account(report)
     yield from _without_nits(account, report) if detail == "brief" else account
-    failed = any(seat.state in errors.FAILED for seat in report.seats)
+    failed = any(seat.state in FAILED for seat in report.seats)
     if detail == "all" or failed or report.state != "finished":
         yield from frame.seats(report)
     else:
         yield from _seats_in_brief(report)
     yield from frame.notes(report)
-    yield from errors.section(failures, None if detail == "all" else ERRORS)
+    yield from _error_section(failures, None if detail == "all" else ERRORS)
     yield from last_screen(report)
 
 
@@ -63,3 +69,49 @@ def _seats_in_brief(report: Report) -> Iterator[Block]:
         yield Paragraph(f"{count(delivered, 'seat')} delivered; --verbose lists them.")
     if report.providers:
         yield Paragraph(frame.recipients(report))
+
+
+def _errors(report: Report) -> Errors:
+    """Each error once, however many steps met it."""
+    found = defaultdict(list)
+    steps = [step for step in report.failed_steps if step.detail]
+    for step in steps:
+        found[step.detail].append(step.key)
+    explained = {step.seat for step in steps}
+    for seat in report.seats:
+        if seat.state in FAILED and seat.detail and seat.name not in explained:
+            found[seat.detail].append(seat.name)
+    return dict(found)
+
+
+def _pointing_to(report: Report, errors: Errors) -> Report:
+    """The report with a pointer wherever one of Moot's own sentences ends by quoting an error."""
+    known = {error.rstrip(".") for error in errors}
+
+    def pointing(text: str) -> str:
+        parts = text.rstrip(".").split(": ", 3)
+        for n in range(1, len(parts)):
+            if ": ".join(parts[n:]) in known:
+                return f"{': '.join(parts[:n])} (see Errors)."
+        return text
+
+    gate = report.gate and report.gate.but(gaps=tuple(map(pointing, report.gate.gaps)))
+    return report.but(
+        seats=tuple(seat.but(detail="") if seat.state in FAILED else seat for seat in report.seats),
+        findings=tuple(f.but(reason=pointing(f.reason)) for f in report.findings),
+        notes=tuple(map(pointing, report.notes)),
+        detail=pointing(report.detail),
+        gate=gate,
+    )
+
+
+def _error_section(errors: Errors, limit: int | None) -> Iterator[Block]:
+    if not errors:
+        return
+    items: list[Line] = [
+        [Span(listed(names), "bad"), f": {error}"] for error, names in errors.items()
+    ]
+    yield Heading("Errors")
+    yield Bullets(items[:limit])
+    if more := len(items) - len(items[:limit]):
+        yield Paragraph(f"There are {more:,} more, which --verbose shows.")
