@@ -9,7 +9,7 @@ from pydantic import Field
 
 from moot.clients import wire
 from moot.reports.views import evidence
-from moot.server import api, wording
+from moot.server import api, layout
 from moot.server.bodies import CountingRoute
 from moot.server.state import Caller, SignedIn
 from moot_orchestrator.errors import ConfigError, Conflict, InputError, NotFound, StoreError
@@ -75,7 +75,7 @@ def resume(caller: SignedIn, name: str, form: Limits) -> None:
         if run.state in ("running", "paused"):
             raise Conflict("Nothing was changed: someone has resumed this run already.")
         usage = caller.client.report(run.id).usage
-        if spent := wording.spent_limits(run.budget.but(**limits), usage):
+        if spent := layout.spent_limits(run.budget.but(**limits), usage):
             raise InputError(f"{spent[0].reason} Give a limit above what is spent.")
         api.resume(caller, run.id, Budget(**limits))
 
@@ -91,6 +91,6 @@ def _in_page_words(caller: Caller) -> Iterator[None]:
                 raise Conflict(NO_WORKER) from None
             raise
     except StoreError as error:
-        raise StoreError(wording.explained(error)) from None
+        raise StoreError(layout.explained(error)) from None
     except NotFound as error:
-        raise NotFound(wording.explained(error)) from None
+        raise NotFound(layout.explained(error)) from None

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from moot.clients import wire
-from moot.server import access, api, connections, monitoring, pages, webhooks
+from moot.server import access, api, monitoring, pages, shares, webhooks
 from moot.server.state import ServerState
 from moot_orchestrator import VERSION
 from moot_orchestrator.errors import ConfigError, InputError, MootError
@@ -108,17 +108,17 @@ def listen(host: str, port: int) -> socket.socket:
 
 class ApiServer(uvicorn.Server):
     def __init__(self, server: ServerState) -> None:
-        connections.allow_many_files()
+        shares.allow_many_files()
         # No access log: the sign-in link holds a token.
         super().__init__(
             uvicorn.Config(
                 create_app(server),
-                http=connections.ImpatientProtocol,
+                http=shares.ImpatientProtocol,
                 ws="none",
                 access_log=False,
                 log_level="warning",
                 server_header=False,
-                timeout_keep_alive=connections.KEEP_ALIVE_SECONDS,
+                timeout_keep_alive=shares.KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=GRACE_SECONDS,
             )
         )

@@ -1,20 +1,24 @@
 """The dashboard's pages about many runs. Pages only read: their forms post to `actions`."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
 
-from moot.clients.base import read_reports
+from moot.clients.base import Client, read_reports
 from moot.clients.direct import STATUSES
 from moot.reports.views import outline
-from moot.server import actions, api, run_pages, spending
+from moot.server import actions, api, run_pages
 from moot.server.layout import page
 from moot.server.state import SignedIn
+from moot.service.stats import Score, reports_of, scorecard
 from moot_orchestrator.engine import registry
 from moot_orchestrator.errors import InputError
+from moot_orchestrator.records import Usage
 from moot_orchestrator.results import Report
 
 RUNS = 50
@@ -24,6 +28,9 @@ Before = Annotated[float | None, Query(allow_inf_nan=False)]
 router = APIRouter(include_in_schema=False)
 router.include_router(run_pages.router)
 router.include_router(actions.router)
+
+DAYS = 30
+MAX_RUNS = 500
 
 
 @router.get("/")
@@ -82,7 +89,7 @@ def workers(caller: SignedIn) -> Response:
 
 @router.get("/seats")
 async def seats(caller: SignedIn) -> Response:
-    summary = await caller.server.memo.get("seats", lambda: spending.summarise(caller.client), 2)
+    summary = await caller.server.memo.get("seats", lambda: summarise(caller.client), 2)
     return page("seats.html", caller.member, summary=summary)
 
 
@@ -101,3 +108,41 @@ def _counts(report: Report) -> Counter[str]:
         new=sum(finding.history == "new" for finding in standing),
         resolved=sum(finding.history == "resolved" for finding in report.earlier),
     )
+
+
+@dataclass(frozen=True)
+class Spending:
+    """What recent runs found and cost."""
+
+    runs: int
+    cut: bool
+    """Whether these days had more runs than were counted."""
+    scores: list[Score]
+    days: dict[date, Usage]
+    users: dict[str, Usage]
+    repositories: dict[str, Usage]
+    """Runs outside a repository, and those of format 1, are under the empty name."""
+
+    @property
+    def total(self) -> Usage:
+        return sum(self.users.values(), Usage())
+
+
+def summarise(client: Client) -> Spending:
+    today = datetime.now(UTC).date()
+    days = {today - timedelta(ago): Usage() for ago in reversed(range(DAYS))}
+    users: dict[str, Usage] = defaultdict(Usage)
+    repositories: dict[str, Usage] = defaultdict(Usage)
+    names: dict[str, str] = {}
+    runs = [run for run in client.runs(MAX_RUNS + 1, evaluation="*") if _day(run.created) in days]
+    for run in runs[:MAX_RUNS]:
+        days[_day(run.created)] += run.usage
+        users[run.user] += run.usage
+        repositories[names.setdefault(run.repository.casefold(), run.repository)] += run.usage
+    scores = scorecard(reports_of(client, runs[:MAX_RUNS]))
+    counted, cut = min(len(runs), MAX_RUNS), len(runs) > MAX_RUNS
+    return Spending(counted, cut, scores, days, dict(users), dict(repositories))
+
+
+def _day(time: float) -> date:
+    return datetime.fromtimestamp(time, UTC).date()

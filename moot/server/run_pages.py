@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from moot.clients.direct import DirectClient
 from moot.reports.formats import html
 from moot.reports.views import evidence, listing
-from moot.server import wording
+from moot.server import layout
 from moot.server.layout import TEMPLATES, page
 from moot.server.state import Caller, ServerState, SignedIn
 from moot_orchestrator.changes.records import Change
@@ -50,7 +50,7 @@ async def run(
         if asked := _asked(caller.server, found):
             values["question"] = ("The question", asked.question)
         values |= {"served": True, "controls": controls, "about": asked and asked.finding}
-        values["spent"] = wording.spent_limits(found.budget, report.usage)
+        values["spent"] = layout.spent_limits(found.budget, report.usage)
         return Markup(TEMPLATES.get_template("run.html").render(values))
 
     if version:
@@ -127,7 +127,7 @@ def download(caller: SignedIn, name: str) -> Response:
 
 
 def _report(caller: Caller, run: Run) -> Report:
-    return wording.without_flags(caller.client.report(run.id))
+    return layout.without_flags(caller.client.report(run.id))
 
 
 def _version(caller: Caller, run: Run, *more: str) -> str:

@@ -1,7 +1,9 @@
-"""Each sender's share of the server, so that one who floods it holds up only themselves."""
+"""Each sender's share of the server, so that one who floods or stalls holds up only themselves."""
 
 import asyncio
+import contextlib
 import math
+import resource
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,9 +11,9 @@ from dataclasses import dataclass, field
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from moot.clients import wire
-from moot.server import connections
 
 RATE = 50
 """A member's requests in a second, once the burst is used up."""
@@ -23,6 +25,11 @@ MAX_LARGE = 2
 LARGE_BYTES = 1 << 20
 SLOWEST_BYTES_PER_SECOND = 1000
 _PIECE = 1 << 16
+
+PATIENCE_SECONDS = 30
+KEEP_ALIVE_SECONDS = 75
+OPEN_FILES = 10_240
+"""The most that macOS grants by default."""
 
 
 @dataclass
@@ -70,7 +77,7 @@ class Exchange:
         self._share, self._receive, self._send = share, receive, send
         self._held: set[asyncio.Semaphore] = set()
         self._received = 0
-        self._patience: float = connections.PATIENCE_SECONDS
+        self._patience: float = PATIENCE_SECONDS
 
     async def serve(self, app: ASGIApp, scope: Scope) -> None:
         # No GET reads a body. A stream calls `receive` only to learn that its watcher has left.
@@ -96,7 +103,7 @@ class Exchange:
         self._received += size
         # Each byte earns time, so that a trickle runs out of it as silence does.
         earned = size / SLOWEST_BYTES_PER_SECOND - (time.monotonic() - began)
-        self._patience = min(self._patience + earned, connections.PATIENCE_SECONDS)
+        self._patience = min(self._patience + earned, PATIENCE_SECONDS)
         if not message.get("more_body"):
             await self._take(self._share.working)
         return message
@@ -121,3 +128,54 @@ class Exchange:
         if place in self._held:
             self._held.remove(place)
             place.release()
+
+
+class ImpatientProtocol(H11Protocol):
+    """Ends connections that stall. Uvicorn waits for ever for a request, and for a reader."""
+
+    _awaiting_request: asyncio.TimerHandle | None = None
+    _awaiting_reader: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_request(PATIENCE_SECONDS)
+
+    def on_response_complete(self) -> None:
+        # One byte would stop uvicorn's timer for an idle connection.
+        self._await_request(self.timeout_keep_alive + PATIENCE_SECONDS)
+        super().on_response_complete()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._awaiting_reader = self.loop.call_later(PATIENCE_SECONDS, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        _cancel(self._awaiting_reader)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        _cancel(self._awaiting_request)
+        _cancel(self._awaiting_reader)
+
+    def _await_request(self, seconds: float) -> None:
+        def end_if_idle() -> None:
+            if self.cycle is None or self.cycle.response_complete:
+                self.transport.abort()
+
+        _cancel(self._awaiting_request)
+        self._awaiting_request = self.loop.call_later(seconds, end_if_idle)
+
+
+def _cancel(timer: asyncio.TimerHandle | None) -> None:
+    if timer:
+        timer.cancel()
+
+
+def allow_many_files() -> None:
+    """Each connection and each local run takes one. The usual 1,024 would not serve two members."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -21,7 +21,7 @@ from moot.clients import remote, wire
 from moot.clients.base import Submission
 from moot.clients.connect import JOBS, connect, open_runner, open_vault
 from moot.clients.direct import DirectClient
-from moot.server import api, bodies, connections, shares
+from moot.server import api, bodies, shares
 from moot.server.app import ApiServer, create_app, listen
 from moot.server.state import ServerState
 from moot_orchestrator import VERSION
@@ -183,7 +183,7 @@ def test_a_flow_stops_reading_its_input_at_the_first_bad_item():
 
 
 def test_a_request_that_stalls_or_trickles_is_ended(site, monkeypatch):
-    monkeypatch.setattr(connections, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(shares, "PATIENCE_SECONDS", 0.5)
     site.server.config.timeout_keep_alive = 0.5
     silent, half = site.sent(), site.sent(POST, whole=False)
     again = site.sent("GET /healthz HTTP/1.1\r\nHost: a\r\n")
@@ -199,7 +199,7 @@ def test_a_request_that_stalls_or_trickles_is_ended(site, monkeypatch):
 
 
 def test_an_answer_that_is_not_read_is_given_up_but_a_quiet_stream_is_not(site, monkeypatch):
-    monkeypatch.setattr(connections, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(shares, "PATIENCE_SECONDS", 1)
     monkeypatch.setattr(shares, "MAX_WORKING", 1)
     monkeypatch.setattr(site.state.runner, "abandoned", lambda run: False)
     run, large = Run(id="a", flow="plan", created=0, version=VERSION), "0123456789" * 3_000_000
@@ -211,7 +211,7 @@ def test_an_answer_that_is_not_read_is_given_up_but_a_quiet_stream_is_not(site, 
     assert site.api("GET", "/me").status_code == 200  # It had to wait for the one before.
     with unread.makefile("rb") as rest, contextlib.suppress(ConnectionError):
         assert len(rest.read()) < len(large)
-    monkeypatch.setattr(connections, "PATIENCE_SECONDS", 30)
+    monkeypatch.setattr(shares, "PATIENCE_SECONDS", 30)
     assert site.api("GET", "/runs/a/input").text == large
     site.store.update(run.but(state="finished"))
     with stream.makefile("rb") as events:

@@ -7,7 +7,7 @@ import pytest
 from pydantic import SecretStr
 
 from moot.clients.connect import connect
-from moot.server.spending import summarise
+from moot.server.pages import summarise
 from moot.testing import Driver
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config.settings import Settings
