@@ -126,9 +126,6 @@ class Event(Record):
     """`changed`: opened, reopened, pushed to, retargeted, relabelled or made ready."""
     repository: str
     number: int
-    sender: Account
-    delivery: str = ""
-    """The forge's id for the delivery, which the signature does not cover."""
 
 
 class Forge(ABC):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import httpx2
-import tenacity
 from pydantic import TypeAdapter, ValidationError
 
 from moot.forges.base import Denied, ForgeError, Host, Missing, Unavailable, Unprocessable
@@ -63,22 +62,13 @@ class Api:
         return self.parse(self.request(method, path, body), shape)
 
     def request(self, method: str, url: str, body: object = None) -> httpx2.Response:
-        def wait(state: tenacity.RetryCallState) -> float:
-            error = state.outcome.exception() if state.outcome else None
-            return error.wait if isinstance(error, _Retryable) else 0
-
-        for attempt in tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(_Retryable),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=wait,
-            sleep=self._wait,
-            reraise=True,
-        ):
-            with attempt:
-                response = self._request_once(
-                    method, url, body, 2**attempt.retry_state.attempt_number
-                )
-        return response
+        for attempt in range(1, ATTEMPTS):
+            try:
+                return self._request_once(method, url, body, backoff=2**attempt)
+            except _Retryable as error:
+                self._notify(f"{self._name} is busy; trying again in {error.wait:.0f}s.")
+                self.sleep(error.wait)
+        return self._request_once(method, url, body, backoff=2**ATTEMPTS)
 
     def parse(self, response: httpx2.Response, shape: type[T]) -> T:
         try:
@@ -97,10 +87,6 @@ class Api:
                 f"{self._host.api} pointed to {url.scheme}://{url.netloc.decode()}, and Moot did "
                 f"not follow. If {self._name} has moved there, set {self._host.api_setting}."
             )
-
-    def _wait(self, seconds: float) -> None:
-        self._notify(f"{self._name} is busy; trying again in {seconds:.0f}s.")
-        self.sleep(seconds)
 
     def _request_once(self, method: str, url: str, body: object, backoff: int) -> httpx2.Response:
         host, token = self._host, self._token()

@@ -1,7 +1,6 @@
 """The JSON and the webhook signature that GitHub and Gitea have in common."""
 
 import hmac
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -116,8 +115,8 @@ def check_signature(given: str, prefix: str, body: bytes, secret: str) -> None:
         raise BadSignature("The delivery's signature does not match the webhook's secret.")
 
 
-def event(headers: Mapping[str, str], prefix: str, body: bytes) -> Event | None:
-    """`prefix` starts the names of the forge's headers."""
+def event(name: str | None, body: bytes) -> Event | None:
+    """`name` is what the delivery's header calls the event."""
     try:
         sent = _Delivery.model_validate_json(body)
     except ValidationError:
@@ -126,7 +125,7 @@ def event(headers: Mapping[str, str], prefix: str, body: bytes) -> Event | None:
     kind: Literal["changed", "closed", "comment"]
     if about is None:
         return None
-    if headers.get(f"{prefix}-event") != "pull_request":
+    if name != "pull_request":
         if sent.action not in ("created", "submitted", "reviewed"):
             return None
         kind = "comment"
@@ -134,10 +133,4 @@ def event(headers: Mapping[str, str], prefix: str, body: bytes) -> Event | None:
         kind = "closed" if sent.action == "closed" else "changed"
     else:
         return None
-    return Event(
-        kind=kind,
-        repository=sent.repository.full_name,
-        number=about.number,
-        sender=sent.sender.account(),
-        delivery=headers.get(f"{prefix}-delivery", ""),
-    )
+    return Event(kind=kind, repository=sent.repository.full_name, number=about.number)

@@ -63,7 +63,7 @@ class Gitea(Forge):
     @classmethod
     def event(cls, headers: Mapping[str, str], body: bytes, secret: str) -> Event | None:
         payloads.check_signature(headers.get("x-gitea-signature", ""), "", body, secret)
-        return payloads.event(headers, "x-gitea", body)
+        return payloads.event(headers.get("x-gitea-event"), body)
 
     def me(self) -> str:
         return self._login

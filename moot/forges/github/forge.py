@@ -1,8 +1,9 @@
-"""A repository on GitHub or an Enterprise Server."""
+"""A repository on GitHub or an Enterprise Server, and signing in there as an app."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
+from contextlib import closing, suppress
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -22,11 +23,12 @@ from moot.forges.base import (
     Missing,
     Request,
 )
-from moot.forges.github.app import Installation
 from moot.forges.http import Api
 from moot.forges.patches import hunks
 from moot.forges.payloads import Post, Pull
 from moot_orchestrator.changes.git import object_id
+from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.records import Record
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _THREADS = """
@@ -38,6 +40,9 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
     }
   } }
 }"""
+
+RENEW_SECONDS = 50 * 60
+"""GitHub's tokens last an hour."""
 
 
 class _LineComment(Post):
@@ -96,7 +101,7 @@ class GitHub(Forge):
     @classmethod
     def event(cls, headers: Mapping[str, str], body: bytes, secret: str) -> Event | None:
         payloads.check_signature(headers.get("x-hub-signature-256", ""), "sha256=", body, secret)
-        return payloads.event(headers, "x-github", body)
+        return payloads.event(headers.get("x-github-event"), body)
 
     def token(self) -> str:
         return self._app.token() if self._app else self.host.token
@@ -198,3 +203,45 @@ class GitHub(Forge):
         if errors := self.api.parse(response, _Answer).errors:
             raise Denied(f"GitHub refused a query: {errors[0].get('message')}.")
         return response
+
+
+class _Installed(Record):
+    id: int
+
+
+class _Granted(Record):
+    token: str
+
+
+class Installation:
+    """The app on one repository. Its token is good for no other."""
+
+    def __init__(
+        self, host: Host, repository: str, notify: Callable[[str], None], headers: Mapping[str, str]
+    ) -> None:
+        self._host, self._repository = host, repository
+        self._connect = partial(Api, "GitHub", host, notify, self._signed, headers)
+        self._token, self._renew_at = "", 0.0
+
+    def token(self) -> str:
+        if time.time() >= self._renew_at:
+            with closing(self._connect()) as api:
+                installed = api.get(f"/repos/{self._repository}/installation", _Installed)
+                path = f"/app/installations/{installed.id}/access_tokens"
+                scope = {"repositories": [self._repository.partition("/")[2]]}
+                self._token = api.send("POST", path, scope, _Granted).token
+            self._renew_at = time.time() + RENEW_SECONDS
+        return self._token
+
+    def _signed(self) -> str:
+        import jwt
+
+        # Dated a minute back, in case the clocks differ.
+        now = int(time.time())
+        claims = {"iss": self._host.app_id, "iat": now - 60, "exp": now + 8 * 60}
+        try:
+            return jwt.encode(claims, self._host.app_key.replace("\\n", "\n"), "RS256")
+        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
+            raise ConfigError(
+                "The variable that app_key_env names must hold the text of the app's .pem file."
+            ) from None

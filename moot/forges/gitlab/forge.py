@@ -1,10 +1,12 @@
-"""A project on GitLab."""
+"""A project on GitLab, and the parts of its JSON that Moot reads."""
 
 import hmac
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
+from typing import Literal
 from urllib.parse import quote
 
 from pydantic import ValidationError
@@ -23,14 +25,129 @@ from moot.forges.base import (
     Request,
     Unprocessable,
 )
-from moot.forges.gitlab import payloads
 from moot.forges.http import Api
 from moot.forges.patches import hunks
 from moot.reports.formats.markdown import JOINER
 from moot_orchestrator.changes.git import object_id
+from moot_orchestrator.records import Record
+
+_BOT = re.compile(r"(project|group)_\d+_bot|service_account_")
 
 DEVELOPER = 30
 _STATES = {"pending": "pending", "success": "success", "failure": "failed", "error": "failed"}
+
+
+class User(Record):
+    id: int
+    username: str
+    bot: bool = False
+
+    def account(self) -> Account:
+        bot = self.bot or bool(_BOT.match(self.username))
+        return Account(name=self.username, id=self.id, bot=bot)
+
+
+class Member(Record):
+    access_level: int
+    state: str = "active"
+
+
+class _Commit(Record):
+    id: str
+
+
+class Branch(Record):
+    commit: _Commit
+
+
+class _DiffRefs(Record):
+    base_sha: str | None
+    start_sha: str | None
+    head_sha: str | None
+
+
+class MergeRequest(Record):
+    iid: int
+    title: str
+    description: str | None = None
+    web_url: str
+    state: str
+    draft: bool = False
+    labels: tuple[str, ...] = ()
+    author: User
+    target_branch: str
+    sha: str
+    diff_refs: _DiffRefs | None = None
+    """GitLab fills it in some time after the request is opened."""
+
+    @property
+    def open(self) -> bool:
+        return self.state in ("opened", "locked")
+
+
+class Diff(Record):
+    old_path: str
+    new_path: str
+    diff: str = ""
+
+
+class Note(Record):
+    id: int
+    type: str | None = None
+    body: str
+    author: User
+    created_at: datetime
+    system: bool = False
+    resolved: bool | None = None
+
+    def comment(self, request: Request, thread: str) -> Comment:
+        return Comment(
+            id=self.id,
+            kind="inline" if thread else "conversation",
+            author=self.author.account(),
+            body=self.body,
+            url=f"{request.url}#note_{self.id}",
+            created=self.created_at.timestamp(),
+            thread=thread,
+            resolved=self.resolved,
+        )
+
+
+class Discussion(Record):
+    id: str
+    notes: tuple[Note, ...]
+
+
+class _Project(Record):
+    path_with_namespace: str
+
+
+class _Subject(Record):
+    iid: int | None = None
+    action: str = ""
+
+
+class Delivery(Record):
+    object_kind: str
+    user: User
+    project: _Project
+    object_attributes: _Subject
+    merge_request: _Subject | None = None
+
+    def event(self) -> Event | None:
+        kind: Literal["changed", "closed", "comment"]
+        match self.object_kind, self.object_attributes.action:
+            case "merge_request", "open" | "reopen" | "update":
+                kind, number = "changed", self.object_attributes.iid
+            case "merge_request", "close" | "merge":
+                kind, number = "closed", self.object_attributes.iid
+            case "note", "create" | "" if self.merge_request:
+                kind, number = "comment", self.merge_request.iid
+            case _:
+                return None
+        if number is None:
+            return None
+        return Event(kind=kind, repository=self.project.path_with_namespace, number=number)
 
 
 class GitLab(Forge):
@@ -54,32 +171,32 @@ class GitLab(Forge):
         if not secret or not hmac.compare_digest(given, secret.encode()):
             raise BadSignature("The delivery's token is not the webhook's secret.")
         try:
-            sent = payloads.Delivery.model_validate_json(body)
+            sent = Delivery.model_validate_json(body)
         except ValidationError:
             return None
-        return sent.event(headers.get("x-gitlab-event-uuid", ""))
+        return sent.event()
 
     def me(self) -> str:
         return self._login
 
     @cached_property
     def _login(self) -> str:
-        return self._api.get("/user", payloads.User).username
+        return self._api.get("/user", User).username
 
     def may_write(self, account: Account) -> bool:
         try:
-            member = self._api.get(f"{self._path}/members/all/{account.id}", payloads.Member)
+            member = self._api.get(f"{self._path}/members/all/{account.id}", Member)
         except Missing:
             return False
         return member.state == "active" and member.access_level >= DEVELOPER
 
     def request(self, number: int) -> Request:
-        found = self._api.get(self._of(number), payloads.MergeRequest)
+        found = self._api.get(self._of(number), MergeRequest)
         # `start_sha` lags behind the target branch, whose latest moot.toml is the one that counts.
         base = found.diff_refs.start_sha if found.diff_refs else None
         if found.open or not base:
             branch = f"{self._path}/repository/branches/{quote(found.target_branch, safe='')}"
-            base = self._api.get(branch, payloads.Branch).commit.id
+            base = self._api.get(branch, Branch).commit.id
         return Request(
             repository=self.repository,
             number=found.iid,
@@ -96,7 +213,7 @@ class GitLab(Forge):
         )
 
     def comments(self, request: Request) -> list[Comment]:
-        threads = self._api.pages(f"{self._of(request.number)}/discussions", payloads.Discussion)
+        threads = self._api.pages(f"{self._of(request.number)}/discussions", Discussion)
         found = [
             note.comment(request, thread.id if thread.notes[0].type == "DiffNote" else "")
             for thread in threads
@@ -111,11 +228,11 @@ class GitLab(Forge):
 
     def comment(self, request: Request, body: str) -> Comment:
         path = f"{self._of(request.number)}/notes"
-        return self._api.send("POST", path, _text(body), payloads.Note).comment(request, "")
+        return self._api.send("POST", path, _text(body), Note).comment(request, "")
 
     def annotate(self, request: Request, comments: Sequence[Inline], heading: str) -> None:
         diffs = self._diffs(request)
-        refs = self._api.get(self._of(request.number), payloads.MergeRequest).diff_refs
+        refs = self._api.get(self._of(request.number), MergeRequest).diff_refs
         if refs is None or refs.head_sha != request.head or {c.file for c in comments} - {*diffs}:
             raise Unprocessable("GitLab shows the diff of another commit.")
         for comment in comments:
@@ -136,7 +253,7 @@ class GitLab(Forge):
         if to.thread:
             with suppress(Missing):
                 path = f"{self._thread(request, to)}/notes"
-                note = self._api.send("POST", path, _text(body), payloads.Note)
+                note = self._api.send("POST", path, _text(body), Note)
                 return note.comment(request, to.thread)
         return self.comment(request, body)
 
@@ -159,8 +276,8 @@ class GitLab(Forge):
     def _thread(self, request: Request, comment: Comment) -> str:
         return f"{self._of(request.number)}/discussions/{quote(comment.thread, safe='')}"
 
-    def _diffs(self, request: Request) -> dict[str, payloads.Diff]:
-        diffs = self._api.pages(f"{self._of(request.number)}/diffs", payloads.Diff)
+    def _diffs(self, request: Request) -> dict[str, Diff]:
+        diffs = self._api.pages(f"{self._of(request.number)}/diffs", Diff)
         return {diff.new_path: diff for diff in diffs}
 
 
