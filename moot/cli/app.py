@@ -24,7 +24,7 @@ _STARTED_OTHERWISE = ("changeset", "fix", "plan", "recheck", "dispute", "explain
 _OWN_COMMAND = [flow for flow in BUILT_IN if flow not in _STARTED_OTHERWISE]
 COMMANDS = {
     "Flows": " ".join(f"flows.{name}" for name in ("review", *_OWN_COMMAND, "run")),
-    "Runs": "listing.runs runs.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
+    "Runs": "listing.runs show.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
     " runs.dispute runs.ask runs.apply runs.recheck listing.diff listing.stats evaluate.eval"
     " cluster.prune",
     "Team": "cluster.worker cluster.workers serve.serve serve.token",
