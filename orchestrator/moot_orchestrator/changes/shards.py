@@ -125,11 +125,7 @@ def _groups(sizes: Sequence[int], gaps: Iterable[int], room: int) -> Iterator[ra
 
 
 def _distance(left: _FilePart, right: _FilePart) -> tuple[bool, int, bool, bytes]:
-    shared = 0
-    for ours, theirs in zip(left.folder, right.folder, strict=False):
-        if ours != theirs:
-            break
-        shared += 1
+    shared = len(posixpath.commonprefix([left.folder, right.folder]))
     apart = left.folder != right.folder
     # Between folders the folder's name decides, so that a new first file in it moves nothing.
     name = "/".join(right.folder[: shared + 1]) if apart else right.file.path
@@ -173,10 +169,9 @@ def _middle(sizes: list[int]) -> int:
 def _cut(hunk: Hunk, breaks: list[int]) -> Iterator[Hunk]:
     old, new = hunk.old_start, hunk.new_start
     for start, end in pairwise([0, *breaks, len(hunk.lines)]):
-        lines = hunk.lines[start:end]
-        yield Hunk(old_start=old, new_start=new, lines=lines)
-        old += sum(1 for line in lines if line[0] != "+")
-        new += sum(1 for line in lines if line[0] != "-")
+        part = Hunk(old_start=old, new_start=new, lines=hunk.lines[start:end])
+        yield part
+        old, new = old + sum(row.sign != "+" for row in part.rows()), part.new_lines.stop
 
 
 def _part(file: FileChange, hunks: Sequence[Hunk]) -> FileChange:

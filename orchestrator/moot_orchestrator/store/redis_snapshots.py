@@ -15,7 +15,6 @@ MAX_BYTES = 512 * 2**20
 MAX_CHAIN = 50
 """A new worker needs every pack of a chain, so after this many the next is sent whole."""
 CANDIDATES = 500
-CHUNK_BYTES = 2**20
 
 
 class Snapshots:
@@ -38,7 +37,8 @@ class Snapshots:
         since = _named(chain[-1], snapshot.project) if chain else None
         upload, chunks = secrets.token_hex(8), 0
         try:
-            for chunks, chunk in enumerate(_in_large_chunks(self._vault.pack(snapshot, since)), 1):
+            # Redis syncs its log to disk for each chunk, so they must stay as large as these are.
+            for chunks, chunk in enumerate(self._vault.pack(snapshot, since), 1):
                 self._link.script("add_chunk", {"upload": upload, "number": chunks}, chunk)
         except RedisFull:
             # Or its first chunks would keep Redis full for everybody, until they expire.
@@ -99,14 +99,3 @@ def _name(snapshot: Snapshot) -> str:
 def _named(name: str, project: str) -> Snapshot:
     tree, _, base_tree = name.partition("-")
     return Snapshot(tree=tree, base_tree=base_tree, project=project)
-
-
-def _in_large_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Join the pieces into larger chunks, since Redis syncs its log to disk for each one."""
-    chunk = bytearray()
-    for piece in pieces:
-        chunk += piece
-        if len(chunk) >= CHUNK_BYTES:
-            yield bytes(chunk)
-            chunk.clear()
-    yield bytes(chunk)
