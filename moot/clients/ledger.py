@@ -4,18 +4,20 @@ import functools
 
 from moot_orchestrator.engine.ledger_access import entries_named
 from moot_orchestrator.errors import Conflict, InputError
+from moot_orchestrator.findings import gate
 from moot_orchestrator.findings.ledger import (
     DISMISSALS,
     Dismissed,
     Entry,
     Landed,
     Restored,
+    Sighted,
     by_finding,
     entry_id,
     stamp,
     tag,
 )
-from moot_orchestrator.findings.state import dismissal, dismissing, for_gate, last_states
+from moot_orchestrator.findings.state import dismissal, dismissing, last_states
 from moot_orchestrator.records import Run, Severity
 from moot_orchestrator.results import Dismissal, Finding
 from moot_orchestrator.store.base import Store
@@ -71,7 +73,16 @@ def for_note(store: Store, run: Run, fail_on: Severity) -> list[Entry]:
     entries = _of_scope(store, run.snapshot.project, stamp(run)["scope"])
     # The store's dismissals can be undone there, which a note would never learn.
     entries = [entry for entry in entries if not isinstance(entry, Dismissed | Restored)]
-    return for_gate(entries, run.user, fail_on)
+    own = [e.at for e in entries if isinstance(e, Sighted) and gate.is_own(e, run.user)]
+    trees, lines = {at.tree for at in own}, {at.code for at in own if at.anchored}
+    counting = gate.counting(entries, run.user, fail_on)
+    fit = gate.fit_to_post(counting, run.user, trees, lambda at: at.code in lines)
+    return [
+        entry
+        for found in by_finding(fit).values()
+        if not gate.is_private(found) or [*last_states(found, fail_on).values()][-1].finding.stands
+        for entry in found
+    ]
 
 
 def _of_scope(store: Store, project: str, scope: str) -> list[Entry]:

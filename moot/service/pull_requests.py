@@ -18,10 +18,12 @@ from moot_orchestrator.changes.snapshot import freeze
 from moot_orchestrator.changes.working import fetch_pull
 from moot_orchestrator.config.files import load_config, load_keys
 from moot_orchestrator.errors import ConfigError, InputError, MootError
-from moot_orchestrator.findings.ledger import NO_ROOM, Dismissed, Noted, by_finding
+from moot_orchestrator.findings.ledger import NO_ROOM, Dismissed, Noted, Ruled, by_finding
 from moot_orchestrator.findings.state import dismissal
 from moot_orchestrator.records import Snapshot
 from moot_orchestrator.results import Report
+
+EARLIER_HEADS = 10
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,11 @@ def _trees(where: Surroundings, folder: Path, request: Request, head: str) -> di
 def _frozen(where: Surroundings, folder: Path, request: Request, noted: Noted) -> Fetched:
     change = freeze(where.vault, folder, base=request.base, head=request.head)
     change = traced(where.vault, folder, change, request.head, request.base)
+    # With those snapshots at hand, verifiers see the edits since, and a mend is not checked anew.
+    ruled = (e.at for e in noted.entries if isinstance(e, Ruled) and e.ruling.status == "confirmed")
+    lacking = dict.fromkeys(at.head for at in ruled if at.head and not where.vault.holds(at.tree))
+    for head in list(lacking)[-EARLIER_HEADS:]:
+        _trees(where, folder, request, head)
     return Fetched(
         change.but(branch=f"pull/{request.number}", whole=True),
         # Its author picks the merge base, and could pick a commit with laxer settings.

@@ -13,6 +13,7 @@ from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config.schema import UNTRUSTED
 from moot_orchestrator.errors import Conflict, InputError
 from moot_orchestrator.records import Run
+from moot_orchestrator.results import Report
 
 
 def ask_about(
@@ -50,15 +51,24 @@ def dispute_finding(
     elif review.snapshot.project != repository.project(*repository.resolve("HEAD^{commit}")):
         raise InputError(f"Run this inside the repository that run {review.id} reviewed.")
     else:
-        elsewhere = review.branch != repository.branch
-        if elsewhere and not report.target.head:
-            raise InputError(f"Run {review.id} reviewed {review.branch}. Switch to that first.")
-        base = None if terms["change"].get("whole") else report.target.base
-        head = report.target.head if elsewhere else None
-        target = Changes(folder, base, head, branch=review.branch)
+        target = _same_work(repository, review, report, terms["change"])
     options = {"finding": finding.id, "fact": fact, "fail_on": terms["fail_on"]}
     options |= {"intent": terms.get("intent", ""), **_trust(review)}
     return service.start("dispute", target, {**limits, **options})
+
+
+def _same_work(
+    repository: Repository, review: Run, report: Report, change: Mapping[str, Any]
+) -> Changes:
+    """The working tree, the index or the branch's tip, whichever the review was of."""
+    folder, branch, source = repository.root, review.branch, change.get("source")
+    base = None if change.get("whole") else report.target.base
+    if source != "commit" and branch in (repository.branch, ""):
+        return Changes(folder, base, staged=source == "index", branch=branch)
+    head = repository.resolve(f"refs/heads/{branch}")[0] or report.target.head
+    if not (head and report.target.head):
+        raise InputError(f"Run {review.id} reviewed work on {branch}. Switch to that first.")
+    return Changes(folder, base, head, branch=branch)
 
 
 def _trust(review: Run) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from moot.forges.notes import read_note
 from tests.support.cli import CHANGE
 from tests.support.github import MockGitHub, Refusal
 from tests.support.repos import Repo
@@ -292,3 +293,31 @@ def test_a_comments_dismissal_does_not_cover_a_higher_rating(local, forge):
     for _ in range(2):
         shutil.rmtree(local.state)
         assert local(*POST).code == 1
+
+
+def test_nothing_of_a_teammates_unpushed_work_is_posted_or_kept_in_the_note(local, forge):
+    local.repo.git("switch", "--create", "embargo")
+    local.repo.write({"app.py": CHANGE["app.py"] + "KEY = 'never-pushed'\n"})
+    private = local.json("review", "--seats", "a", "--base", "main", env={"MOOT_USER": "ann"})
+    local.flag("mended")
+    report = local.json(*POST).report
+    assert {f["id"] for f in report["findings"]} == {f["id"] for f in private.report["findings"]}
+    bodies = [text["body"] for text in (*forge.github.reviews, *forge.github.comments)]
+    notes = [read_note(body) for body in bodies]
+    posted = repr([bodies, notes, report])
+    assert [word for word in ("never-pushed", "embargo", "'ann") if word in posted] == []
+    shutil.rmtree(local.state)
+    assert local(*POST).code == 1
+
+
+def test_a_job_without_a_store_pays_no_verifier_for_a_mend_that_is_still_in_place(local, forge):
+    local(*POST)
+    local.flag("mended")
+    for files, verifiers in [
+        ({"app.py": "def total(prices):\n    return 0\n"}, 4),
+        ({"b.py": ""}, 0),
+    ]:
+        shutil.rmtree(local.state)
+        forge.push(files)
+        done = local.json(*POST)
+        assert (done.code, len(done.steps("verify"))) == (0, verifiers)

@@ -143,6 +143,7 @@ def test_a_dismissal_on_edited_code_ends_only_if_a_verifier_names_the_edit(moot,
     assert review(moot, claims(moot), answer).verdict == verdict
     [prompt] = {step.key: step.prompt for step in moot.asked if step.role == "verify"}.values()
     assert all(text in prompt for text in ("The list is a constant", "+import web"))
+    moot.repo.write({"other.py": "x = 1\n"})
     assert review(moot, verifier=None).verdict == verdict
 
 
@@ -258,3 +259,89 @@ def test_an_analysers_pass_lifts_its_own_finding_and_leaving_the_file_out_does_n
     assert review(moot, verifier=None, seats="ruff", exclude=["new.py"]).verdict == "REVISE"
     moot.repo.write({"new.py": None})
     assert (review(moot, seats="ruff").verdict, prompts(moot.asked)) == ("APPROVED", [])
+
+
+def unguarded(moot):
+    """A blocker whose cause is a removed line, so that no added line gives it away."""
+    moot.repo.commit("Guard", {"app.py": GUARDED})
+    merge(moot, "--ff-only")
+    moot.repo.write({"app.py": MEAN})
+
+
+def test_a_blocker_that_was_put_aside_while_other_work_landed_is_not_shed(moot):
+    unguarded(moot)
+    blocked(moot)
+    moot.repo.write({"app.py": "import os\n" + GUARDED})
+    assert review(moot).verdict == "APPROVED"
+    moot.repo.commit("Other work")
+    moot.repo.git("branch", "--force", "main")
+    moot.repo.write({"app.py": "import os\n" + MEAN})
+    assert review(moot, verifier=CONFIRMED).verdict == "REVISE"
+
+
+@pytest.mark.parametrize("place", [{}, {"file": "lib.py", "line": 1}], ids=["inside", "outside"])
+def test_a_blocker_that_a_verifier_raised_is_not_shed_by_a_new_name_and_other_lines(moot, place):
+    moot.repo.git("reset", "--quiet", "main")
+    made = [claims(moot, "minor")[0] | place]
+    assert review(moot, made, CONFIRMED | {"severity": "critical"}).verdict == "REVISE"
+    moot.repo.git("branch", "--move", "other")
+    moot.repo.write({"app.py": TOTAL + "def mean(ys):\n    return total(ys) / len(ys)\n"})
+    assert review(moot, verifier=CONFIRMED).verdict == "REVISE"
+
+
+def test_a_rating_that_lifts_under_a_lax_gate_is_a_confirmation_under_the_usual_one(moot):
+    review(moot, claims(moot, "critical"), CONFIRMED)
+    moot.repo.write({"app.py": "import os\n" + MEAN})
+    answers = in_turn(CONFIRMED | {"severity": "major"}, REFUTED)
+    assert review(moot, verifier=answers, fail_on="critical").verdict == "APPROVED"
+    moot.repo.write({"app.py": "import os\n" + MEAN + "# The end.\n"})
+    assert review(moot, verifier=CONFIRMED).verdict == "REVISE"
+
+
+def test_a_mend_that_removes_a_files_last_line_lapses_when_that_is_back(moot):
+    moot.repo.write({"app.py": MEAN + "\n" * 9 + "x = 1\nmean([])\n"})
+    blocked(moot)
+    moot.repo.write({"app.py": MEAN + "\n" * 9 + "x = 1\n"})
+    assert review(moot).verdict == "APPROVED"
+    moot.repo.write({"app.py": MEAN + "\n" * 9 + "x = 1\nmean([])  # Again.\n"})
+    assert review(moot, verifier=CONFIRMED).verdict == "REVISE"
+
+
+def test_a_new_remote_changes_the_projects_id_and_sheds_nothing(moot):
+    blocked(moot)
+    moot.repo.git("remote", "add", "origin", "https://forge.invalid/acme/shop.git")
+    report = review(moot, base="main")
+    assert report.verdict == "REVISE"
+    assert moot.driver.dismiss(report, report.findings[0], "Meant so").verdict == "APPROVED"
+
+
+@pytest.mark.parametrize("target", [{"staged": True}, {"head": "feature"}], ids=str)
+def test_a_dispute_is_about_the_index_or_the_commit_that_was_reviewed(moot, target):
+    moot.repo.write({"other.py": "x = 1\n"})
+    moot.repo.git("add", "other.py")
+    first = blocked(moot, **target)
+    moot.repo.write({"app.py": "import os\n" + MEAN})
+    assert dispute(moot, first, REFUTED, REFUTED).target.digest == first.target.digest
+    assert review(moot, verifier=CONFIRMED, **target).verdict == "APPROVED"
+
+
+def test_a_blocker_of_a_revision_applies_once_that_is_the_users_work_and_not_before(moot):
+    worse = MENDED + "\n\ndef half(x):\n    return x / 0\n"
+
+    def reply(step):
+        if step.role == "fix":
+            (step.folder / "app.py").write_text(worse)
+            return {"summary": "Guarded it"}
+        revised = step.key.startswith("round-2")
+        if step.role == "review":
+            half = {"file": "app.py", "line": 12, "severity": "major", "claim": "Always fails"}
+            return {"findings": [half] if revised else claims(moot)}
+        if step.role == "collapse":
+            return {"groups": []}
+        return REFUTED if revised and step.data["claims"][0]["line"] < 12 else CONFIRMED
+
+    moot.driver.replies = reply
+    moot.driver.run("fix", seats="executor", rounds=2)
+    assert [finding.claim for finding in review(moot).findings] == ["Divides by zero"]
+    moot.repo.write({"app.py": worse.replace("/ 0", "/ 0  # Later.")})
+    assert "Always fails" in [f.claim for f in review(moot, verifier=CONFIRMED).findings]

@@ -21,6 +21,7 @@ from moot_orchestrator.changes.records import (
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.text import path_text
 from moot_orchestrator.changes.vault import Vault
+from moot_orchestrator.records import digest
 
 MAX_VERSIONS = 2000
 """Of one commit. What a larger one brought counts as landed only while the base still holds it."""
@@ -55,9 +56,30 @@ def traced(vault: Vault, cwd: Path, change: Change, head: str | None, target: st
         commits=tuple(commit[:SHORT_ID] for commit in ahead),
         before={path_text(name): _blob(old) for _, old, _, name in changed},
         added=" ".join(mark for mark in added if mark not in removed),
+        edits={file.path: " ".join(file.edit_marks()) for file in files if file.hunks},
+        former_projects=_former_projects(vault, repository, change.snapshot.project, tip),
         history=history,
     )
     return change.but(lineage=found)
+
+
+def _former_projects(
+    vault: Vault, repository: Repository, project: str, tip: str
+) -> tuple[str, ...]:
+    """A first commit or a new remote changes the id. A commit shows that it is the same clone."""
+    file = vault.path / "projects" / digest(bytes(repository.shared_folder).hex())[:16]
+    rows = file.read_text().splitlines() if file.exists() else []
+    known = dict(row.partition(" ")[::2] for row in rows)
+    if project not in known:
+        file.parent.mkdir(exist_ok=True)
+        with file.open("a") as out:
+            out.write(f"{project} {tip}\n")
+    others = {name: commit for name, commit in known.items() if name != project}
+    return tuple(
+        n
+        for n, commit in others.items()
+        if not commit or repository.resolve(f"{commit}^{{commit}}")[0]
+    )
 
 
 def _history(repository: Repository, git: Git, fork: str) -> tuple[Commit, ...]:

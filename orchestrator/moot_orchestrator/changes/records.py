@@ -20,6 +20,10 @@ def line_mark(text: str) -> str:
     return _mark(text.strip()[:LINE_CHARS].rstrip())
 
 
+def edit_mark(path: str, sign: str, text: str) -> str:
+    return _mark(f"{sign}{text.strip()[:LINE_CHARS].rstrip()} {path}")
+
+
 def version_mark(path: str, blob: str) -> str:
     return _mark(f"{blob} {path}")
 
@@ -79,6 +83,11 @@ class FileChange(Record):
         """The lines of its hunks that have one of these signs."""
         return (row for hunk in self.hunks for row in hunk.rows() if row.sign in signs)
 
+    def edit_marks(self) -> Iterator[str]:
+        """Lines without a word, such as a closing brace, tell no work from another."""
+        rows = (row for row in self.rows("+-") if any(map(str.isalnum, row.text)))
+        return iter(dict.fromkeys(edit_mark(self.path, row.sign, row.text) for row in rows))
+
 
 class Scope(Record):
     """The paths that a piece of guidance applies to."""
@@ -121,6 +130,10 @@ class Lineage(Record):
     """For each path that differs from the fork, its blob there. Empty if it was absent."""
     added: str = ""
     """The mark of each line that the work adds, and does not also remove."""
+    edits: dict[str, str] = {}  # noqa: RUF012
+    """For each file, the `edit_mark` of each line that the work adds to it or removes from it."""
+    former_projects: tuple[str, ...] = ()
+    """The ids that this checkout's project had before, as when it had no remote."""
     history: tuple[Commit, ...] = ()
     """The fork, and the commits before it."""
 
@@ -131,6 +144,7 @@ class Change(Record):
     """The base commit's id; empty in a repository without commits."""
     head: str = ""
     """The commit that holds exactly the reviewed content, if one does."""
+    source: Literal["working tree", "index", "commit"] = "working tree"
     branch: str = ""
     whole: bool = False
     """Whether the change covers its whole branch. With --base or --staged that is unknown."""

@@ -75,6 +75,7 @@ def freeze(
         snapshot=snapshot,
         base=start,
         head=tip if captured.tree == tip_tree and not captured.withheld else "",
+        source="commit" if head else "index" if staged else "working tree",
         branch=commits.branch,
         whole=commits.whole,
         files=tuple(files[path] for path in sorted(files)),

@@ -1,6 +1,6 @@
 """How a flow reads its project's ledger and adds to it, and stays the same on every replay."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from moot_orchestrator.changes.records import Tree
 from moot_orchestrator.engine.api import this_replay
@@ -21,18 +21,29 @@ class Reading(Record):
     others: tuple[Entry, ...] = ()
 
 
-def read(key: str, choose: Callable[[Find], Reading]) -> Reading:
+def read(key: str, choose: Callable[[Find], Reading], former: Sequence[str] = ()) -> Reading:
     """What `choose` picked when this run first asked, however the ledger has grown since.
 
-    A dry run and an evaluation have an empty ledger.
+    The user's findings under the project's `former` ids are taken over as they are met. A dry run
+    and an evaluation have an empty ledger.
     """
     replay = this_replay()
     store, run = replay.store, replay.run
     if store is None or run.snapshot is None or run.evaluation:
         return choose(lambda tags: [])
     project, name = run.snapshot.project, f"{run.id}/{key}"
+
+    def find(tags: Iterable[str]) -> list[Entry]:
+        tags = list(tags)
+        for other in former:
+            own = {
+                tag("finding", e.finding) for e in store.entries(other, tags) if e.user == run.user
+            }
+            store.append(project, store.entries(other, own))
+        return store.entries(project, tags)
+
     if (kept := store.get(READINGS, name)) is None:
-        new = choose(lambda tags: store.entries(project, tags)).model_dump_json()
+        new = choose(find).model_dump_json()
         # Of two replays that race, both go on with what the first has read.
         kept = store.change(READINGS, name, lambda old, _: (None, old) if old else (new, new))
     return Reading.model_validate_json(kept)

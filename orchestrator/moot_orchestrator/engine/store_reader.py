@@ -1,6 +1,6 @@
-"""What a replay reads of a store. Flows import this module, and may import no store."""
+"""What a replay uses of a store. Flows import this module, and may import no store."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, TypeVar
 
 from moot_orchestrator.findings.ledger import Entry
@@ -15,6 +15,8 @@ class StoreReader(Protocol):
     def events(self, run_id: str, after: str = "") -> list[Event]: ...
 
     def entries(self, project: str, tags: Iterable[str]) -> list[Entry]: ...
+
+    def append(self, project: str, entries: Sequence[Entry]) -> None: ...
 
     def get(self, table: str, key: str) -> str | None: ...
 

@@ -48,6 +48,15 @@ class Sighting(Place):
     """The blob of each cited file. It is empty for one that is absent."""
     edited: tuple[str, ...] = ()
     """Those of them that the work had changed."""
+    edits: tuple[str, ...] = ()
+    """The marks of some of the lines that it added to those, or removed."""
+    private: bool = False
+    """Whether its content must not be quoted, as the run that reads it posts its results."""
+
+    @property
+    def homes(self) -> tuple[str, ...]:
+        """Its own file, and for a finding outside the changed files those in which its cause is."""
+        return (self.file,) if self.file in self.edited else (self.file, *self.edited)
 
 
 class Passage(Record):
@@ -178,7 +187,8 @@ class Landed(Event):
     kind: Literal["landed"] = "landed"
     entry: str
     commit: str
-    committed: int
+    time: float
+    """When a review saw that."""
 
 
 Entry = Annotated[
@@ -258,5 +268,7 @@ def tags(entry: Entry) -> Iterator[str]:
         yield tag("scope", entry.scope)
         yield tag("commit", at.head)
         yield tag("line", line_mark(at.code))
-        yield tag("file", entry.user, at.file, at.severity)
+        severity = entry.severity if isinstance(entry, Ruled) else at.severity
+        yield from (tag("file", entry.user, path, severity) for path in at.homes)
         yield from (tag("version", version_mark(path, at.files[path])) for path in at.edited[:1])
+        yield from (tag("edit", mark) for mark in at.edits)

@@ -39,6 +39,7 @@ class Work:
         yield from (tag("scope", scope) for scope in self.scopes)
         yield from (tag("commit", commit) for commit in self.lineage.commits)
         yield from (tag("line", mark) for mark in self.added)
+        yield from (tag("edit", mark) for mark in self._edits)
         for path in self.lineage.before:
             yield tag("version", version_mark(path, self.tree.blob(path)))
             yield from (tag("file", self.user, path, severity) for severity in serious)
@@ -63,18 +64,17 @@ class Work:
             for entry in self._landed(entries)
         )
 
-    def landings(self, entries: Sequence[Entry]) -> Iterator[Landed]:
+    def landings(self, entries: Sequence[Entry], now: float) -> Iterator[Landed]:
         """Entries for what has landed since the ledger last heard."""
         known = {entry.entry for entry in entries if isinstance(entry, Landed)}
         for entry in self._landed(entries) if self.lineage.history else ():
             if entry.id not in known:
-                fork = self.lineage.history[0]
                 yield Landed(
                     id=entry_id("landed", entry.id),
                     finding=entry.finding,
                     entry=entry.id,
-                    commit=fork.id,
-                    committed=fork.time,
+                    commit=self.lineage.fork,
+                    time=now,
                 )
 
     def base_blob(self, path: str) -> str:
@@ -99,10 +99,14 @@ class Work:
         serious = self._serious(entries)
         if any(map(self._is_back, serious)):
             return True
+        unmerged = (at for at in serious if not any(entry.at is at for entry in landed))
+        if any(map(self._is_carried_on, unmerged)):
+            return True
         if landed:
             again = any(self.adds(at.code) for at in serious)
             return again and self.has_landed_open(entries)
-        own = {e.scope for e in live if e.user == self.user and e.at.file in self.lineage.before}
+        edited = self.lineage.before.keys()
+        own = {e.scope for e in live if e.user == self.user and not edited.isdisjoint(e.at.homes)}
         states = last_states(entries, self.fail_on) if own and serious else {}
         return any(self._is_open(found) for scope, found in states.items() if scope in own)
 
@@ -127,6 +131,14 @@ class Work:
         same = all(self.tree.blob(path) == at.files[path] for path in at.edited)
         return same and any(path in self.lineage.before for path in at.edited)
 
+    def _is_carried_on(self, at: Sighting) -> bool:
+        """Whether the work makes half of the same edits, as after a stash or a cherry-pick."""
+        return bool(at.edits) and 2 * len(self._edits.intersection(at.edits)) >= len(at.edits)
+
+    @cached_property
+    def _edits(self) -> set[str]:
+        return {mark for marks in self.lineage.edits.values() for mark in marks.split()}
+
     def _landed(self, entries: Sequence[Entry]) -> list[Seen]:
         history = self.lineage.history
         noted = {
@@ -134,7 +146,7 @@ class Work:
             for entry in entries
             if isinstance(entry, Landed)
             if entry.commit in self._parents
-            or (len(history) == HISTORY and entry.committed < history[-1].time)
+            or (len(history) == HISTORY and entry.time < history[-1].time)
         }
         seen = (entry for entry in entries if isinstance(entry, Seen))
         return [entry for entry in seen if entry.id in noted or self._holds(entry.at)]

@@ -92,9 +92,15 @@ def state(entries: Sequence[Entry], now: Now) -> State:
     dismissed = dismissal(entries)
     if not (dismissed and covers(dismissed.dismissal, found.finding)):
         return found
-    checked = any(r.dismissal == dismissed.id and now.has(r.at.files) for r in case.all(Ruled))
+    checks = [ruled for ruled in case.all(Ruled) if ruled.dismissal == dismissed.id]
+    checked = any(now.has(ruled.at.files) for ruled in checks)
     edited = dismissed.at.tree != now.tree and not now.has(dismissed.at.files)
-    repeated = any(claimed.at.tree == now.tree for claimed in case.all(Claimed))
+    # A check that was not done stays due, even if the seat then falls silent.
+    since = entries[max(map(entries.index, [dismissed, *checks])) :]
+    repeated = any(
+        claimed.at.tree == now.tree or (claimed in since and claimed.at.files != dismissed.at.files)
+        for claimed in case.all(Claimed)
+    )
     due = edited and repeated and not checked and case.blocks(found.finding)
     needs = (Need(Step.CHECK_DISMISSAL, dismissed.id),) if due else ()
     return found._replace(needs=needs, dismissed=dismissed)
@@ -136,18 +142,6 @@ def dismissing(entries: Sequence[Entry], name: str, given: Dismissal, tree: str 
         at=seen[-1].at,
         dismissal=given.but(finding=finding),
     )
-
-
-def for_gate(entries: Sequence[Entry], user: str, fail_on: Severity) -> list[Entry]:
-    """What counts for a pull request. Other runs chose their own verifiers, and lift nothing."""
-
-    def counts(entry: Entry) -> bool:
-        if isinstance(entry, Ruled):
-            confirms = entry.ruling.status == "confirmed" and reaches(entry.severity, fail_on)
-            return bool(entry.lapsed) or (confirms and not entry.dismissal)
-        return isinstance(entry, Claimed | Applied | Tried | Dismissed | Restored)
-
-    return [e for e in entries if (e.user == user and e.scope.startswith("#")) or counts(e)]
 
 
 def fails_alike(one: ProofRun | None, other: ProofRun | None) -> bool:
@@ -272,6 +266,9 @@ class _Case:
 
     def _still_lifts(self, ruled: Ruled) -> bool:
         if not (self._lifts(ruled) and self._settles(ruled) and self._is_current(ruled)):
+            return False
+        # Under a laxer --fail-on, its first verifier may have agreed, and would not under this one.
+        if any(r.at.tree == ruled.at.tree and self._holds_it_open(r) for r in self._rulings):
             return False
         claims = [c for c in self.all(Claimed) if self._is_blocker or self.blocks(c.said)]
         return self._is_here(ruled.at) or not any(

@@ -82,10 +82,11 @@ def reviewed(request: ChangesetRequest, files: Sequence[FileChange], patch: str 
     frozen, change = snapshot(), request.change
     assert frozen is not None, "a change is always frozen first"
     tree, changes = frozen.patched(patch), {file.path: file for file in files}
-    base_tree = change.snapshot.base_tree
-    return Reviewed(
-        Places(tree.read), tree, frozen, base_tree, changes, change.lineage, request.told
-    )
+    base_tree, lineage = change.snapshot.base_tree, change.lineage
+    if patch:  # What is found in a revision is known again by the revision's own edits.
+        edits = {f.path: " ".join(f.edit_marks()) for f in tree.changes_since(frozen.id)}
+        lineage = lineage.but(edits=edits)
+    return Reviewed(Places(tree.read), tree, frozen, base_tree, changes, lineage, request.told)
 
 
 def checker_of(request: ChangesetRequest, briefing: Briefing, ledger: RunLedger) -> ClaimChecker:

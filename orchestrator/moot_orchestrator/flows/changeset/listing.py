@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from moot_orchestrator.changes.records import line_mark
+from moot_orchestrator.findings import gate
 from moot_orchestrator.findings.identity import as_made
 from moot_orchestrator.findings.ledger import Entry, Grounds, Ruled, by_finding
-from moot_orchestrator.findings.state import State, Step
+from moot_orchestrator.findings.state import State, Step, last_states
 from moot_orchestrator.findings.verdict import blocks, rank
 from moot_orchestrator.flows.changeset.request import ChangesetRequest
 from moot_orchestrator.flows.common.verification import ClaimChecker
@@ -60,6 +61,8 @@ class Listing:
                 findings.append(finding.but(history=None if first else "new"))
             elif name in self.made or blocks(finding, ledger.fail_on):
                 findings.append(finding)
+            elif not finding.stands and gate.is_private(ledger.entries[name]):
+                continue  # It came from other work, and this pull request never had it.
             elif ruled and not finding.stands and (found.confirmed or outdated):
                 # It was no false alarm, so it keeps the status that it had.
                 was = "confirmed" if found.confirmed else "unverified"
@@ -74,7 +77,9 @@ class Listing:
         ledger = self.checker.ledger
         for name, entries in by_finding(self.landed).items():
             if name not in ledger.entries:
-                finding = ledger.content.finder.likeliest(as_made(entries))
+                finding = ledger.content.finder.likeliest(
+                    [*last_states(entries).values()][-1].finding
+                )
                 yield finding.but(history="not_reexamined", reason=LANDED)
 
     def _analyser_passes(self, found: State, read: Sequence[CoverageRow]) -> bool:
@@ -105,7 +110,9 @@ class Listing:
 
     def _has_left(self, finding: Finding) -> bool:
         content = self.checker.ledger.content
-        return not (content.blob(finding.file) and content.is_edited(finding.file))
+        # Where the target branch is unknown, a narrow review cannot tell what the work has changed.
+        known = self.request.change.whole or bool(content.lineage.history)
+        return not content.blob(finding.file) or (known and not content.is_edited(finding.file))
 
     @cached_property
     def _reviewed(self) -> set[str]:

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from moot_orchestrator.engine import ledger_access
-from moot_orchestrator.engine.api import environment
 from moot_orchestrator.engine.ledger_access import Find, Reading
-from moot_orchestrator.findings import identity
+from moot_orchestrator.findings import gate, identity
 from moot_orchestrator.findings.grouping import related
 from moot_orchestrator.findings.identity import Known
 from moot_orchestrator.findings.ledger import (
@@ -25,7 +24,7 @@ from moot_orchestrator.findings.ledger import (
     tag,
 )
 from moot_orchestrator.findings.relevance import Work
-from moot_orchestrator.findings.state import dismissal, for_gate, last_states
+from moot_orchestrator.findings.state import dismissal, last_states
 from moot_orchestrator.findings.verdict import reaches
 from moot_orchestrator.flows.changeset.request import ChangesetRequest
 from moot_orchestrator.flows.common.run_ledger import Reviewed, RunLedger
@@ -57,18 +56,18 @@ class Recall:
         return ledger
 
     def at_start(self) -> Reading:
-        return ledger_access.read(f"{self.prefix}start", lambda find: self._choose(find, ()))
+        return self._read(f"{self.prefix}start", ())
 
     def for_claims(self, claims: Sequence[Claim]) -> Reading:
         """Read once the seats have answered, since other runs may have ended meanwhile."""
         key = f"{self.prefix}{digest([claim.model_dump() for claim in claims])[:16]}"
-        return ledger_access.read(key, lambda find: self._choose(find, claims))
+        return self._read(key, claims)
 
     def catch_up(self, ledger: RunLedger, claims: Sequence[Claim]) -> None:
         """A resumed run heeds what other runs have found since it stopped."""
         if generation := self._run.generation:
             key = f"{self.prefix}resume-{generation}"
-            later = ledger_access.read(key, lambda find: self._choose(find, claims))
+            later = self._read(key, claims)
             for name, entries in by_finding(later.applying).items():
                 others = [entry for entry in entries if entry.run != self._run.id]
                 ledger.heed(others if name in ledger.entries or others == entries else ())
@@ -76,7 +75,7 @@ class Recall:
     def named(self, name: str) -> list[Entry]:
         def choose(find: Find) -> Reading:
             entries = ledger_access.entries_named(find, name)
-            return Reading(applying=tuple(self._counting(entries)))
+            return Reading(applying=tuple(self._fit_to_post(list(self._counting(entries)))))
 
         return list(ledger_access.read("named", choose).applying)
 
@@ -136,6 +135,10 @@ class Recall:
             for at in found.confirmed
         )
 
+    def _read(self, key: str, claims: Sequence[Claim]) -> Reading:
+        former = self.content.lineage.former_projects
+        return ledger_access.read(key, lambda find: self._choose(find, claims), former)
+
     def _choose(self, find: Find, claims: Sequence[Claim]) -> Reading:
         work = self._work
         words = (tag("words", claim.file, opening(claim)) for claim in claims)
@@ -150,7 +153,7 @@ class Recall:
         groups: dict[str, list[Entry]] = defaultdict(list)
         said = {opening(claim) for claim in claims}
         for name, entries in found.items():
-            for landing in work.landings(entries):
+            for landing in work.landings(entries, self._run.created):
                 ledger_access.append(landing.but(**stamp(self._run)))
             if name in applying:
                 groups["applying"] += entries
@@ -158,15 +161,19 @@ class Recall:
                 groups["landed"] += entries
             elif dismissal(entries) or not said.isdisjoint(_wordings(entries)):
                 groups["others"] += entries
-        return Reading.model_validate(groups)
+        return Reading.model_validate(
+            {name: self._fit_to_post(own) for name, own in groups.items()}
+        )
 
     def _counting(self, stored: Sequence[Entry]) -> Iterator[Entry]:
         """The entries that count in this run: the store's, and those of a pull request's note."""
         run = self._run
         if run.pull_request is not None:
-            stored = for_gate(stored, run.user, self.request.fail_on)
+            stored = gate.counting(stored, run.user, self.request.fail_on)
             # Another run's proof could never be seen to pass in a gate that runs no code.
-            stored = [e for e in stored if environment() or e.user == run.user or e.kind != "tried"]
+            stored = [
+                e for e in stored if run.environment or e.user == run.user or e.kind != "tried"
+            ]
         own = {name: value for name, value in stamp(run).items() if name != "run"}
         noted = [entry.but(**own) for entry in self.request.noted.entries]
         commented = [e for e in noted if isinstance(e, Dismissed) and e.by_comment]
@@ -175,6 +182,17 @@ class Recall:
         for entry in new:
             ledger_access.append(entry)
         return map(self._completed, (*new, *stored, *commented))
+
+    def _fit_to_post(self, entries: list[Entry]) -> list[Entry]:
+        if self._run.pull_request is None:
+            return entries
+        content = self.content
+        return gate.fit_to_post(
+            entries,
+            self._run.user,
+            {content.id},
+            lambda at: bool(self._work.adds(at.code) or content.places.find(at.file, at.code)),
+        )
 
     def _completed(self, entry: Entry) -> Entry:
         """Formats 1 and 2 recorded no blobs. Their snapshots tell, while those are kept."""

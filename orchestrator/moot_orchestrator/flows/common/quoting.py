@@ -84,6 +84,8 @@ def dismissed(entry: Dismissed, edits: Sequence[FileChange] | None) -> str:
 
 
 def _then_and_now(at: Sighting, edits: Sequence[FileChange] | None) -> list[str]:
+    if at.private:
+        return []
     was = f"{quoted(at.file)}\n{code(at.excerpt)}"
     parts = ["Its place read so:", fence("earlier excerpt", was)] if at.excerpt else []
     if edits is None:

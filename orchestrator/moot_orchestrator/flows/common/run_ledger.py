@@ -6,10 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from moot_orchestrator.changes.kinds import is_docs
-from moot_orchestrator.changes.records import WHOLE_TREE, FileChange, Lineage, Tree, line_mark
+from moot_orchestrator.changes.records import (
+    WHOLE_TREE,
+    FileChange,
+    Lineage,
+    Tree,
+    edit_mark,
+    line_mark,
+)
 from moot_orchestrator.findings.identity import Finder
 from moot_orchestrator.findings.ledger import (
     Applied,
@@ -35,6 +43,7 @@ E = TypeVar("E", bound=Event)
 CITED_FILES = 100
 """A mend in a file past these is not noticed, and takes a dispute."""
 PASSAGES = 200
+EDITS = 10
 _PATH = re.compile(r"[\w./-]+")
 
 
@@ -81,6 +90,12 @@ class Reviewed:
         if not (self.blob(finding.file) and self.is_edited(finding.file)):
             cited += sorted(self.lineage.before or self.changes, key=is_docs)
         files = {path: self.blob(path) for path in list(dict.fromkeys(cited))[:CITED_FILES]}
+        edited = tuple(filter(self.is_edited, files))
+        # The edits at the finding, if there are any, are the likeliest to be its cause.
+        near = [edit_mark(finding.file, r.sign, r.text) for r in diff_at(finding, self.changes)]
+        marks = (self._edits.get(path, {}) for path in edited)
+        own = [mark for mark in near if mark in self._edits.get(finding.file, ())]
+        edits = own or list(islice(chain.from_iterable(marks), EDITS))
         return Sighting(
             **finding.spot,
             severity=finding.severity,
@@ -89,7 +104,8 @@ class Reviewed:
             fork=self.lineage.fork,
             head=next(iter(self.lineage.commits), ""),
             files=files,
-            edited=tuple(filter(self.is_edited, files)),
+            edited=edited,
+            edits=tuple(edits),
         )
 
     def grounds(
@@ -108,7 +124,9 @@ class Reviewed:
             # Where lines cannot show that the mend is in place, the whole file does.
             paths |= {file.old_path} if file.old_path else set()
             plain = file.kind == "modified" and not file.note and self.places.lines(file.path)
-            paths |= set() if plain and file.hunks else {file.path}
+            # At a file's edge, no line on the other side shows that a removed one is still gone.
+            edge = file.removed and any(h.lines[0][0] + h.lines[-1][0] != "  " for h in file.hunks)
+            paths |= set() if plain and file.hunks and not edge else {file.path}
         if finding.anchored and (excerpt := finding.excerpt):
             spans.append((finding.file, range(excerpt.start, excerpt.start + len(excerpt.lines))))
         else:
@@ -156,6 +174,10 @@ class Reviewed:
     @cached_property
     def added(self) -> Counter[str]:
         return Counter(self.lineage.added.split())
+
+    @cached_property
+    def _edits(self) -> dict[str, dict[str, None]]:
+        return {path: dict.fromkeys(marks.split()) for path, marks in self.lineage.edits.items()}
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:

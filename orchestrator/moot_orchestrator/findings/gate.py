@@ -1,0 +1,83 @@
+"""What a pull request's review may take from other reviews. It lifts no block, and is posted."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from moot_orchestrator.findings.ledger import (
+    Applied,
+    Claimed,
+    Dismissed,
+    Entry,
+    Grounds,
+    Restored,
+    Ruled,
+    Sighted,
+    Sighting,
+    Tried,
+)
+from moot_orchestrator.findings.verdict import reaches
+from moot_orchestrator.records import Severity
+from moot_orchestrator.results import Excerpt
+
+ELSEWHERE = "It was confirmed in a review outside this pull request."
+
+
+def is_own(entry: Entry, user: str) -> bool:
+    """Whether this gate made it, on any pull request."""
+    return entry.user == user and entry.scope.startswith("#")
+
+
+def counting(entries: Sequence[Entry], user: str, fail_on: Severity) -> list[Entry]:
+    """Other runs chose their own verifiers and intent, so only what they uphold counts."""
+
+    def upholds(entry: Entry) -> bool:
+        if isinstance(entry, Ruled):
+            confirms = entry.ruling.status == "confirmed" and reaches(entry.severity, fail_on)
+            return bool(entry.lapsed) or (confirms and not entry.dismissal)
+        return isinstance(entry, Claimed | Applied | Tried | Dismissed | Restored)
+
+    return [entry for entry in entries if is_own(entry, user) or upholds(entry)]
+
+
+def fit_to_post(
+    entries: Sequence[Entry],
+    user: str,
+    trees: Collection[str],
+    has_line: Callable[[Sighting], bool],
+) -> list[Entry]:
+    """Other runs may have seen work that was never pushed. Of that, only a claim's sentence stays.
+
+    `trees` are those that the request has held, and `has_line` says whether it has a sighting's.
+    """
+
+    def fit(entry: Entry) -> Entry:
+        if is_own(entry, user) or not isinstance(entry, Sighted):
+            return entry
+        entry = entry.but(user="", scope="", run="", complete=False)
+        if entry.at.tree in trees:
+            return entry
+        at = entry.at
+        line = Excerpt(start=at.line, lines=(at.code,)) if at.code and has_line(at) else None
+        anchored = at.anchored and bool(line or not at.line)
+        at = at.but(excerpt=line, position=line and at.position, anchored=anchored, private=True)
+        if isinstance(entry, Claimed):
+            claims = tuple(c.but(failure="", fix="", quote="") for c in entry.said.claims)
+            return entry.but(at=at, said=entry.said.but(claims=claims))
+        if isinstance(entry, Ruled):
+            ruling = entry.ruling.but(reason=ELSEWHERE, evidence="", opened=())
+            lapsed = entry.lapsed and ELSEWHERE
+            return entry.but(at=at, ruling=ruling, rebuttals=(), grounds=Grounds(), lapsed=lapsed)
+        return entry.but(at=at)
+
+    fitted = map(fit, entries)
+    return [entry for entry in fitted if not (isinstance(entry, Tried) and entry.at.private)]
+
+
+def is_private(entries: Sequence[Entry]) -> bool:
+    """Whether it was claimed and upheld only on content that the request has never held."""
+    upheld = (
+        entry
+        for entry in entries
+        if isinstance(entry, Claimed)
+        or (isinstance(entry, Ruled) and entry.ruling.status != "refuted")
+    )
+    return all(entry.at.private for entry in upheld)
