@@ -20,7 +20,7 @@ from moot_orchestrator.flows.changeset.request import BackgroundFacts
 from moot_orchestrator.flows.common import guidance
 from moot_orchestrator.flows.common.guidance import GUIDANCE_BYTES, cut
 from moot_orchestrator.flows.common.quoting import json_lines
-from moot_orchestrator.flows.common.verification import Brief
+from moot_orchestrator.flows.common.verifiers import Brief
 from moot_orchestrator.prompts import Prompts, fence
 from moot_orchestrator.results import Dismissal, Finding
 

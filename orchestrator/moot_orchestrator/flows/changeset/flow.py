@@ -17,12 +17,12 @@ from moot_orchestrator.flows.changeset.listing import Listing
 from moot_orchestrator.flows.changeset.recall import Recall
 from moot_orchestrator.flows.changeset.request import ChangesetRequest
 from moot_orchestrator.flows.changeset.reviewing import Plan, review
-from moot_orchestrator.flows.common import coverage
+from moot_orchestrator.flows.common import coverage, proving
 from moot_orchestrator.flows.common.coverage import Part
 from moot_orchestrator.flows.common.run_ledger import Reviewed, RunLedger
 from moot_orchestrator.flows.common.sizing import SeatDecision, size
 from moot_orchestrator.flows.common.verification import ClaimChecker
-from moot_orchestrator.flows.common.verifier_limit import VerifierLimit
+from moot_orchestrator.flows.common.verifiers import VerifierLimit
 from moot_orchestrator.results import Dismissal, Gate, Result, Target
 
 WINDOW_SHARE = 3
@@ -70,7 +70,7 @@ def review_round(request: ChangesetRequest, briefing: Briefing) -> tuple[Result,
     standing = [f for f in result.findings if not ledger.state(f.id).dismissed]
     gaps = [*coverage.gaps(read, parts), *recall.gaps(reading), *checker.gaps]
     if request.require_proof:
-        gaps += checker.proof_gaps(f for f in standing if blocks(f, request.fail_on))
+        gaps += proving.gaps(checker, (f for f in standing if blocks(f, request.fail_on)))
     gate = Gate(fail_on=request.fail_on, gaps=tuple(gaps), require_proof=request.require_proof)
     result = result.but(notes=(*result.notes, *checker.limit.notes()))
     if plan or gaps or any(blocks(finding, request.fail_on) for finding in result.findings):

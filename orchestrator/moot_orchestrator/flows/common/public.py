@@ -11,7 +11,7 @@ from moot_orchestrator.findings.places import Places
 from moot_orchestrator.flows.common.replies import Review
 from moot_orchestrator.flows.common.run_ledger import Reviewed, RunLedger
 from moot_orchestrator.flows.common.verification import ClaimChecker
-from moot_orchestrator.flows.common.verifier_limit import VerifierLimit
+from moot_orchestrator.flows.common.verifiers import VerifierLimit
 from moot_orchestrator.prompts import fence
 from moot_orchestrator.records import Seat, Severity
 from moot_orchestrator.results import Claim, Finding, Gate

@@ -17,8 +17,8 @@ from moot_orchestrator.flows.common.replies import Review
 from moot_orchestrator.flows.common.rounds import Rounds, listed, standing
 from moot_orchestrator.flows.common.run_ledger import Reviewed, RunLedger
 from moot_orchestrator.flows.common.sizing import SeatDecision, deepest
-from moot_orchestrator.flows.common.verification import Brief, ClaimChecker
-from moot_orchestrator.flows.common.verifier_limit import VerifierLimit
+from moot_orchestrator.flows.common.verification import ClaimChecker
+from moot_orchestrator.flows.common.verifiers import Brief, VerifierLimit
 from moot_orchestrator.flows.plan import contradictions, grounding
 from moot_orchestrator.flows.plan.options import PlanOptions
 from moot_orchestrator.flows.plan.replies import Rewrite, Statements
