@@ -13,6 +13,7 @@ from unittest import mock
 from moot_orchestrator.findings.relevance import Work
 from moot_orchestrator.findings.state import _Case
 from moot_orchestrator.flows.common.run_ledger import Reviewed
+from tests import conftest  # noqa: F401 (It sets Hypothesis up.)
 from tests.flows import test_ledger_machine as machine
 from tests.support.reviews import open_store
 
