@@ -64,7 +64,7 @@ def seconds(repo, driver):
     def one(number):
         repo.write({"two.py": module("two", edited=number)})
         started = time.perf_counter()
-        review(driver, no_cache=True)
+        review(driver, no_cache=True, max_verified=1)
         return time.perf_counter() - started
 
     return statistics.median(map(one, range(9)))

@@ -77,7 +77,7 @@ def test_a_program_gets_a_review_that_outlasts_its_timeout(local, program):
         last = request.results[-1]
         if "Nothing guards it" in last or len(request.results) > 30:
             return "It divides by zero."
-        if found := re.search(r'"blockers":\[{"id":"(\w+)"', last):
+        if found := re.search(r'"blockers":.*?"id":"(\w+)"', last):
             return call("finding", finding=found[1])
         return call("wait")
 

@@ -109,9 +109,6 @@ class Verification(BaseModel):
     patch: Annotated[str | None, BeforeValidator(_code)] = Field(
         None, description="Only with a proof: a unified diff that makes it pass"
     )
-    lapsed: Annotated[str, BeforeValidator(_edit)] = Field(
-        "", description="Only for a dismissed claim: the edit that made its reason untrue"
-    )
 
     def ruled(self, blank: Ruled, step: Step) -> Ruled:
         """The entry that was prepared for this step, with this answer in it."""
@@ -125,8 +122,17 @@ class Verification(BaseModel):
             severity=self.severity if corrected else None,
             opened=step.opened,
         )
-        lapsed = self.lapsed if blank.dismissal else ""
-        return blank.but(id=entry_id(blank.id, step.id), ruling=ruling, lapsed=lapsed)
+        return blank.but(id=entry_id(blank.id, step.id), ruling=ruling)
+
+
+class DismissalCheck(Verification):
+    __reply_name__ = "dismissal-check"
+    lapsed: Annotated[str, BeforeValidator(_edit)] = Field(
+        "", description="The edit that made the dismissal's reason untrue, if one did"
+    )
+
+    def ruled(self, blank: Ruled, step: Step) -> Ruled:
+        return super().ruled(blank, step).but(lapsed=self.lapsed)
 
 
 class Defence(BaseModel):

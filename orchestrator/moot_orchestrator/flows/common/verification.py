@@ -21,7 +21,7 @@ from moot_orchestrator.findings.state import Need, State, Step
 from moot_orchestrator.findings.verdict import rank, reaches
 from moot_orchestrator.flows.common import proving, quoting
 from moot_orchestrator.flows.common.collapsing import collapse
-from moot_orchestrator.flows.common.replies import Defence, Verification
+from moot_orchestrator.flows.common.replies import Defence, DismissalCheck, Verification
 from moot_orchestrator.flows.common.verifiers import Due, Verifiers
 from moot_orchestrator.prompts import Prompts
 from moot_orchestrator.records import Seat
@@ -137,7 +137,8 @@ class ClaimChecker(Verifiers):
         blank = Ruling(verifier="", status="unverifiable", reason="")
         ruled = ledger.ruling(finding, key, blank, **fields)
         early = ruled.model_dump_json() if ledger.source and not ruled.dismissal else ""
-        return found, ruled, self.ask_verifier(finding, key, more, seat, confirms=early)
+        reply = DismissalCheck if ruled.dismissal else Verification
+        return found, ruled, self.ask_verifier(finding, key, more, seat, early, reply)
 
     def _record(self, asked: Sequence[tuple[State, Ruled, Asked[Verification]]]) -> None:
         content = self.ledger.content

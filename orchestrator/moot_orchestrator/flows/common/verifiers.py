@@ -102,14 +102,20 @@ class Verifiers:
         return key if self._keys[key] == 1 else f"{key}-{self._keys[key]}"
 
     def ask_verifier(
-        self, finding: Finding, key: str, more: str, seat: Seat | None, confirms: str = ""
+        self,
+        finding: Finding,
+        key: str,
+        more: str,
+        seat: Seat | None,
+        confirms: str = "",
+        reply: type[Verification] = Verification,
     ) -> Asked[Verification]:
         seat, prove = seat or self.verifier(finding), ""
         if self.proves and seat.repo_access and (ready := environment()):
             prove = prompt("prove", seconds=f"{ready.timeout:g}")
         context = self.context(finding)
         text = prompt("verify", subject=self.subject, context=context, dispute=more, prove=prove)
-        return self.ask(finding, seat, text, Verification, key, confirms)
+        return self.ask(finding, seat, text, reply, key, confirms)
 
     def ask(
         self,
@@ -126,7 +132,7 @@ class Verifiers:
             text,
             reply,
             key=key,
-            role="verify" if reply is Verification else "rebuttal",
+            role="verify" if issubclass(reply, Verification) else "rebuttal",
             files=dict.fromkeys(claim.file for claim in claims),
             data={"claims": quoting.numbered(claims)},
             patch=self.patch,
