@@ -377,12 +377,14 @@ class Step(Record):
     detail: str = ""
     """Why it failed, what it waits for while it runs, or what the user should know once done."""
     reply: dict[str, Any] | None = None
+    salvaged: dict[str, Any] | None = None
+    """After a failure: the findings that its agent had written by then, in a reply's form."""
     patch: str = ""
     """After a writable turn: the whole difference from the snapshot."""
     before: Check | None = None
     after: Check | None = None
     notes: tuple[str, ...] = ()
-    """What the report should say of the environment that it met."""
+    """What the report should say of the environment that it met, and of what its agent said."""
     opened: tuple[str, ...] = ()
     """The files that a verifier read, where that is known."""
 

@@ -25,7 +25,7 @@ FAULTS = """
             cut='{"findings": []} Wait: {"findings": [{"file": "app.py", "line"',
             wrong=dict(findings="none"),
             finds=dict(findings=[claim("Divides by zero")]),
-        ).get(seat, 'Here:\\n```json\\n{"findings": []}\\n```\\nDone.')
+        ).get(seat, '```json\\n{"findings": []}\\n```')
 """
 BROKEN = ["blank", "error", "echo", "refuses", "prose", "cut", "wrong", "killed", "floods"]
 
@@ -86,7 +86,7 @@ def test_a_models_failures_are_never_approvals(moot):
 
 
 def test_half_a_surrogate_pair_does_not_lose_a_paid_reply(local):
-    with MockModel(lambda request: 'Fine \ud83d {"findings": []}') as mock:
+    with MockModel(lambda request: '{"findings": [], "summary": "Fine \ud83d"}') as mock:
         done = local.json("review", "--seats", "auditor", "--model", "m", "--base-url", mock.url)
     assert (done.code, len(mock.requests)) == (0, 1)
 

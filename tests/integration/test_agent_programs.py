@@ -3,11 +3,14 @@
 import json
 import os
 import platform
+import shlex
 from contextlib import nullcontext
 
 import pytest
 
 from moot_orchestrator.config.schema import AgentConfig
+from moot_orchestrator.engine.replies.parsing import parse
+from moot_orchestrator.flows.common.replies import Review
 from moot_sandbox.backends import select
 from moot_worker import agents
 from tests.support.docker_engine import docker_engine  # noqa: F401
@@ -23,6 +26,7 @@ MODELS = {
 FINDING = json.dumps(
     {"findings": [{"file": "app.py", "line": 1, "severity": "major", "claim": "x"}]}
 )
+EMPTY = '{"findings": []}'
 PROMPT = "Review.\n@@ -1 +1 @@\n+@app.py   a@b\n/help\n" + "+a long diff\n" * 16_000 + "The end."
 LOOK = "ls ~; cat .claude.inert/note; env; cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep -i key"
 TOUCH = "touch $HOME/planted-ran ./planted-ran"
@@ -217,6 +221,44 @@ def test_a_failure_has_its_name(program, reply, failure):
 @pytest.mark.agent_program
 def test_an_answer_after_only_failed_calls_is_a_failure(program, call, repo):
     assert turn(program, calling(call), repo)[0].failure == "tools_failed"
+
+
+@pytest.mark.parametrize("program", MODELS)
+@pytest.mark.agent_program
+def test_a_finding_counts_beside_a_call_and_in_a_command_but_not_in_a_result(program, repo):
+    beside, echoed, read = (FINDING.replace('"x"', f'"{n}"') for n in ("beside", "echoed", "read"))
+    plant(repo, {"app.py": read})
+    tool, given = SHELL[program]
+    echo = {name: value.replace(LOOK, f"echo '{echoed}'") for name, value in given.items()}
+    replies = [
+        Reply(beside, calls=[READ[program]]),
+        Reply("Now this.", calls=[(tool, echo)]),
+        EMPTY,
+    ]
+    output, _ = turn(program, lambda request: replies[len(request.results)], repo)
+    assert (output.failure, output.text, output.tools_worked) == (None, EMPTY, True)
+    assert claims(output) == {"beside", "echoed"}
+
+
+def claims(output):
+    reply, _ = parse(output.text, Review, "The prompt", earlier=output.asides)
+    return {finding.claim for finding in reply.findings}
+
+
+def test_agy_loses_no_finding_beside_a_call_or_in_one():
+    beside, given, read = (FINDING.replace('"x"', f'"{n}"') for n in ("beside", "given", "read"))
+    call = {"parameters": {"CommandLine": given}, "output": read}
+    events = [
+        {"step_update": {"step_type": "agent_response", "text_delta": beside}},
+        {"step_update": {"step_type": "tool", "state": "DONE", "tool_info": call}},
+        {"step_update": {"step_type": "agent_response", "text_delta": EMPTY}},
+        {"result": {"status": "SUCCESS", "response": EMPTY}},
+    ]
+    printed = shlex.join(["printf", "%s\\n", *map(json.dumps, events)])
+    with MockModel() as mock:
+        agent = {"kind": "agy", "command": ["sh", "-c", f"cat >/dev/null; {printed}"]}
+        output = ask(agent, keys=mock.env())
+    assert (output.text, claims(output)) == (EMPTY, {"beside", "given"})
 
 
 @pytest.mark.agent_program

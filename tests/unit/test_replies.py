@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict, Field
 
 from moot_orchestrator.engine.replies.names import resolve
-from moot_orchestrator.engine.replies.parsing import BadReply, parse
+from moot_orchestrator.engine.replies.parsing import BadReply, parse, remarks
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.flows.common.replies import Defence, Review, Verification
 from moot_orchestrator.prompts import fence
@@ -57,6 +57,10 @@ def refusal(text, model=Review, prompt=PROMPT):
         EMPTY + json.dumps({"findings": [{"title": "A bug", "findings": []}]}),
         json.dumps({"findings": [], "other": [BUG]}),
         json.dumps({"findings": [], "issues": [{"path": "a.py", "description": "A bug"}]}),
+        json.dumps({"findings": [], "summary": f"See {FOUND}"}),
+        json.dumps({"findings": [], "more": {"type": "array", "items": [BUG]}}),
+        f"{json.dumps(FOUND)}\n{EMPTY}",
+        f"{FOUND}\n{PROMPT}\n{EMPTY}",
         f"{FOUND}\nIt strips </think> tags.\n{EMPTY}",
     ],
 )
@@ -140,6 +144,48 @@ def test_a_finding_that_cannot_be_understood_blocks_in_its_own_words(odd):
     alone = json.dumps({"findings": [odd]})
     refusal(alone)
     assert findings(EMPTY, earlier=[alone]) == [unclear]
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        FOUND[:-4],
+        FOUND.replace(', "line"', ' ... "line"'),
+        json.dumps({"command": f"echo {json.dumps(FOUND)}"}),
+        '{"a": ' * 100 + FOUND,
+        f"{PROMPT[:-5]}\n{FOUND}",
+    ],
+)
+def test_an_earlier_finding_is_kept_though_it_is_broken_or_escaped(earlier):
+    [claim] = claims(EMPTY, earlier=[earlier])
+    assert "A bug" in claim
+
+
+def test_a_finding_in_the_prompt_is_not_that_of_an_agent_that_echoes_or_quotes_it():
+    prompt = f"{PROMPT}\n1 +FIXTURE = {FOUND}"
+    assert claims(EMPTY, prompt=prompt, earlier=[prompt]) == []
+    own = BUG | {"claim": "Its own", "quote": f"FIXTURE = {FOUND}"}
+    assert claims(json.dumps({"findings": [own]}), prompt=prompt) == ["Its own"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f"```json\n{EMPTY}\n```", ""),
+        (f"<think>A bug? No.</think>{EMPTY}", ""),
+        (f"A bug? No.</think>{EMPTY}{EMPTY}", ""),
+        ('{"findings": [], "summary": "Adds a mean.", "error": null, "notes": []}', ""),
+        (f"Look: {FOUND}", ""),
+        (f"REVISE\n{EMPTY}", "REVISE"),
+        (f"```REVISE\n{EMPTY}\n```", "REVISE"),
+        (f"{EMPTY} ❌", "❌"),
+        ('{"findings": [], "approved": false}', '{"approved": false}'),
+        (f'{EMPTY} {{"summary": "Broken"}}', '{"summary": "Broken"}'),
+        (f'[{EMPTY}, "Broken"]', '["Broken"]'),
+    ],
+)
+def test_what_counts_as_other_words_beside_an_empty_list(text, words):
+    assert remarks(text, Review, PROMPT) == words
 
 
 def test_a_silent_retry_keeps_what_the_failed_reply_found():

@@ -32,6 +32,8 @@ class SharedResult(Record):
     """The blob of each file that the reply is about, and which must stay as it is."""
     told: tuple[str, ...] | None = None
     """Hashes of the commit messages and the intent that it saw. Format 2 did not record them."""
+    remarks: tuple[str, ...] = ()
+    """What its agent said in answers that listed no finding, before the one that counted."""
 
 
 class Reuse:
@@ -99,12 +101,19 @@ class Reuse:
         saw = snapshot.but(tree=shared.tree, base_tree=shared.base_tree or snapshot.base_tree)
         return (shared, saw) if self._question.reuse_stale and obtain(saw) else None
 
-    def remember(self, reply: dict[str, Any], detail: str, reads: frozenset[Read] | None) -> None:
+    def remember(
+        self,
+        reply: dict[str, Any],
+        detail: str,
+        remarks: Sequence[str],
+        reads: frozenset[Read] | None,
+    ) -> None:
         if not self._applies:
             return
         shared = SharedResult(
             reply=reply,
             detail=detail,
+            remarks=tuple(remarks),
             source=f"{self._run.id} {self._question.key}",
             tree=self._tree.id if self._tree else "",
             base_tree=self._run.snapshot.base_tree if self._run.snapshot else "",

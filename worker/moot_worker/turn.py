@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import logging
 import threading
@@ -55,6 +56,9 @@ WORTH_RETRYING = {
     "crashed",
     "unavailable",
 }
+ASKED_ELSEWHERE = {"refused", "unavailable", "too_long"}
+"""After these a flow puts the question to a spare agent, or in halves, and forgets the step."""
+NOT_LOOKED = "every tool call failed, and the retry made none, so the model saw nothing"
 NO_ROOM = "the disk had no room for its files, even without Moot's caches; free some, then resume"
 
 
@@ -83,6 +87,14 @@ class StepExecution:
         self._running = RunningStep(self.store, self.run, self.step, self.record)
         self._halted = False
         self._caps: tuple[str, ...] = ()
+        self._written: list[str] = []
+        """Every message and every tool call's arguments, of all turns."""
+        self._remarks: list[str] = []
+        """The words of each answer that listed no finding."""
+        self._unclear = 0
+        """How many answers were valid but for such words."""
+        self._tools_failed = False
+        """Whether every call failed in the latest turn that called a tool."""
 
     def perform(self) -> tuple[Step, list[Turn]]:
         """The ended step. Raises only `StoreError`, and only before anything was spent."""
@@ -97,7 +109,11 @@ class StepExecution:
             why = str(error) if known else repr(error)
             self.step = self.step.failed("crashed", NO_ROOM if ran_out(error) else why)
         seconds = round(time.monotonic() - started, 3)
-        return self.step.but(seconds=seconds, notes=(*self.notes, *self._caps)), self.turns
+        said = [
+            f"In an answer with no findings, seat {self.step.seat} said: {words}"
+            for words in dict.fromkeys(self._remarks)
+        ]
+        return self.step.but(seconds=seconds, notes=(*self.notes, *self._caps, *said)), self.turns
 
     def _perform(self) -> None:
         question, self._caps = self.host.capped(self.store.question(self.run.id, self.step.id))
@@ -157,6 +173,7 @@ class StepExecution:
             self.step = self.step.but(
                 state="done", cached=True, saw=saw, reply=shared.reply, detail=shared.detail
             )
+            self._remarks += shared.remarks
             self._note_opened(shared.calls)
             self.turns.append(
                 Turn(text=json.dumps(shared.reply), transcript=f"Reused from {shared.source}")
@@ -197,6 +214,8 @@ class StepExecution:
             return
         reads = self._attempts(question.but(prompt=question.prompt + shown), model, tree)
         self._note_opened(reads)
+        if self.step.failure:
+            self._salvage(model, question.prompt)
         if shown:  # The stored question lacks it.
             first = self.turns[0]
             self.turns[0] = first.but(transcript=f"[what moved]{shown}\n\n{first.transcript}")
@@ -204,7 +223,13 @@ class StepExecution:
         if self.step.reply is not None and not (self.notes and question.role == VERIFY):
             # The reply is paid for, so a failure to cache it must not lose it.
             with contextlib.suppress(StoreError):
-                reuse.remember(self.step.reply, self.step.detail, reads)
+                reuse.remember(self.step.reply, self.step.detail, self._remarks, reads)
+
+    def _salvage(self, model: type[BaseModel], asked: str) -> None:
+        """Keep a failed step's findings, since a quorum or another agent may make up for it."""
+        if salvaged := replies.salvage(self._written, model, asked):
+            failure = "cut_off" if self.step.failure in ASKED_ELSEWHERE else self.step.failure
+            self.step = self.step.but(salvaged=salvaged, failure=failure)
 
     def _note_opened(self, reads: Iterable[Read] | None) -> None:
         if self.step.role == VERIFY:
@@ -282,12 +307,15 @@ class StepExecution:
         schema = _schema(model)
         first = prompt("reply", question=question.prompt, schema=json.dumps(schema))
         text = first
-        for attempt in range(question.seat.retries + 1):
+        for attempt in itertools.count():
             # Each turn starts from a clean copy, so that a failed one leaves no half-made edit.
             with self._workdir(question, tree) as workdir:
                 output = self._turn(self._task(question, text, schema, workdir), model, tree)
             reads = None if reads is None or output.reads is None else reads | output.reads
-            if self.step.failure not in WORTH_RETRYING or attempt == question.seat.retries:
+            if self.step.failure not in WORTH_RETRYING or self._unclear > 1:
+                break
+            # An unclear answer earns one turn of its own, whatever the seat's retries.
+            if attempt == question.seat.retries + self._unclear:
                 break
             if self.stop.is_set() or self._halted:
                 break
@@ -311,10 +339,7 @@ class StepExecution:
         )
         self.turns.append(Turn(text=output.text, transcript=output.transcript))
         try:
-            if output.failure:
-                raise replies.BadReply(output.failure, output.detail)
-            earlier = [turn.text for turn in self.turns[:-1]]
-            _, reply = replies.parse(output.text, model, task.prompt, question.data, earlier)
+            reply = self._reply(output, task, model)
         except replies.BadReply as bad:
             self.step = self.step.failed(bad.failure, str(bad))
             if bad.failure == "timed_out" and (self.run.budget.deadline or 1e99) <= time.time():
@@ -327,6 +352,28 @@ class StepExecution:
             self.step = self.step.but(patch=patch, after=self._test(task, edited, question.test))
         self.step = self.step.but(state="done", failure=None, detail=output.detail, reply=reply)
         return output
+
+    def _reply(self, output: Output, task: Task, model: type[BaseModel]) -> dict[str, Any]:
+        """The turn's reply, with the findings of all turns. Raises `BadReply` if it has none."""
+        earlier = [*self._written, *output.asides]
+        self._written = [*earlier, output.text]
+        drafted, words = (
+            replies.remarks(t, model, task.prompt) for t in (output.draft, output.text)
+        )
+        self._remarks += filter(None, (drafted, words))
+        if output.tools_worked is not None:
+            self._tools_failed = not output.tools_worked
+        if output.failure:
+            raise replies.BadReply(output.failure, output.detail)
+        if self._tools_failed:
+            raise replies.BadReply("tools_failed", NOT_LOOKED)
+        data, asked = task.question.data, task.question.prompt
+        _, reply = replies.parse(output.text, model, task.prompt, data, earlier, asked)
+        if words:
+            self._unclear += 1
+            why = f"an empty list of findings came with other words, which may object: {words}"
+            raise replies.BadReply("invalid", why)
+        return reply
 
     def _workdir(
         self, question: Question, tree: Tree | None

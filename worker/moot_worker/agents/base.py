@@ -18,6 +18,7 @@ from moot_worker.gateway.limits import TurnLimits
 VERIFY = "verify"
 """The role whose commands get a throwaway copy, and the base beside it."""
 NO_NET = "--no-net allows only an agent whose base_url is on this machine"
+TOOLS_FAILED = "every tool call failed, so the model saw nothing"
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,16 @@ class Output:
     """Why the turn failed, with the remedy. After a success, a note for the user."""
     reads: frozenset[Read] | None = None
     """All that the agent saw of the repository. None: it may have seen anything."""
+    asides: tuple[str, ...] = ()
+    """All else that the model wrote: its earlier messages, and the arguments of its tool calls."""
+    draft: str = ""
+    """An answer that the model was asked to restate."""
+    tools_worked: bool | None = None
+    """Whether any tool call succeeded. None: it made none, or that is not known."""
 
     def __post_init__(self) -> None:
         # An agent's JSON can hold half a surrogate pair, which no store could write.
-        for name in ("text", "transcript", "detail"):
+        for name in ("text", "transcript", "detail", "draft"):
             object.__setattr__(self, name, getattr(self, name).encode(errors="replace").decode())
 
     @classmethod

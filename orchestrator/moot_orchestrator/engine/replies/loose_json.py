@@ -106,6 +106,30 @@ def objects(value: object) -> Iterator[dict[str, Any]]:
         yield from objects(item)
 
 
+def strings(value: object) -> Iterator[str]:
+    """Every string in a JSON value, other than the keys."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
+def guessed(source: str) -> Any:
+    """What broken JSON may have meant, or None. A guess can open a finding, but is no answer."""
+    import json_repair
+
+    try:
+        return json_repair.loads(source)
+    except (ValueError, RecursionError):
+        return None
+
+
+def is_copy(text: str, prompt: str) -> bool:
+    """Whether the prompt holds this text, whatever its spacing and its margin in a diff."""
+    return _DIFF_MARGIN.sub("", text) in _DIFF_MARGIN.sub("", prompt)
+
+
 def _end(text: str, start: int) -> int | None:
     expected = []
     for token in _TOKEN.finditer(text, start):

@@ -4,8 +4,7 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -26,6 +25,13 @@ Context = Mapping[str, Any] | None
 
 _ECHO_WORDS = 40
 _CALL_MARKUP = re.compile(r"(?m)^ *+(<tool_call>|<function=|<invoke |\[TOOL_CALLS\])")
+_FENCE = re.compile(r"(?:```|~~~)(?:json[c5]?\b)?", re.I)
+_WORD = re.compile(r"\w|[^\s!-~]")
+_ESCAPED_QUOTE = re.compile(r"""(?<!\\)\\++(["'])""")
+_PIECE = re.compile(r"\{[^{]*+")
+_MAX_GUESSES, _MAX_GUESSED = 20, 2000
+"""How many broken objects of one text to repair, and how much of each: repairing is slow."""
+_MAX_REMARK = 2000
 _QUOTED = "the JSON object is only quoted, or part of the reasoning; reply with the object alone"
 
 
@@ -50,7 +56,7 @@ class Pooled(BaseModel):
     """A reply that lists items, of which none may be lost wherever in the text it stands."""
 
     item_keys: ClassVar[tuple[str, ...]]
-    """Keys by which an item is known in text that cannot be read."""
+    """Keys by which an item is known in text that cannot be read. The first holds its words."""
 
     @classmethod
     def holds_item(cls, value: Any) -> bool:
@@ -62,16 +68,26 @@ class Pooled(BaseModel):
         """One reply with the items of all these JSON values."""
         raise NotImplementedError
 
+    @classmethod
+    def unasked(cls, value: Any) -> Any:
+        """What a JSON value without items says that the reply has no place for."""
+        raise NotImplementedError
+
 
 def parse(
-    text: str, model: type[T], prompt: str, context: Context = None, earlier: Iterable[str] = ()
+    text: str,
+    model: type[T],
+    prompt: str,
+    context: Context = None,
+    earlier: Iterable[str] = (),
+    question: str = "",
 ) -> tuple[T, dict[str, Any]]:
     """The reply, and the JSON that it was validated from.
 
-    `earlier` holds the step's failed replies: a retry that is silent does not undo their items.
+    `earlier` holds all else that the agent wrote in this step: a silent reply undoes no item there.
+    `question` is the prompt without the reason for a retry, which quotes the agent's own words.
     """
-    required = _required(model)
-    wanted = _key_pattern([*required, *(model.item_keys if issubclass(model, Pooled) else ())])
+    required, wanted = _required(model), _wanted(model)
     scanned = _read(text, prompt, wanted)
     _check_whole(scanned, model, wanted)
     answers = [
@@ -85,16 +101,86 @@ def parse(
         own_values = (found.value for found in scanned.values if not (found.draft or found.copied))
         if not any(map(model.holds_item, own_values)):
             _first(answers, scanned, model, context)
-        values = list(scanned.values)
-        for failed in earlier:
-            with suppress(BadReply):
-                values += _read(failed, prompt, wanted).values
-        return _validated(model.pool(found.value for found in values), model, context)
+        texts = [text.replace(prompt.strip(), ""), *earlier]
+        return _validated(
+            model.pool(_all_written(texts, model, question or prompt)), model, context
+        )
     reply, value = _first(answers, scanned, model, context)
     differ = any(_validated(other, model, context)[0] != reply for other in answers[1:])
     if differ or _contradicted(value, scanned.values, model, context):
         raise BadReply("invalid", "the reply holds JSON objects that differ; give exactly one")
     return reply, value
+
+
+def salvage(texts: Iterable[str], model: type[BaseModel], prompt: str) -> dict[str, Any] | None:
+    """The items that an agent wrote in a step that failed, as a reply. None if there are none."""
+    if not issubclass(model, Pooled):
+        return None
+    values = _all_written(texts, model, prompt)
+    try:
+        return _validated(model.pool(values), model, None)[1] if model.holds_item(values) else None
+    except BadReply:  # A model that loops has written more items than a reply may hold.
+        return None
+
+
+def remarks(text: str, model: type[BaseModel], prompt: str) -> str:
+    """What an answer that lists no item says instead. It may object, but only its author knows."""
+    if not issubclass(model, Pooled):
+        return ""
+    try:
+        scanned = _read(text, prompt, _wanted(model))
+    except BadReply:
+        return ""
+    values = [found for found in scanned.values if scanned.cut or not found.draft]
+    if any(model.holds_item(found.value) for found in values if not found.copied):
+        return ""
+    prose = _FENCE.sub(" ", scanned.prose)
+    said = [prose] if _WORD.search(prose) else []
+    unasked = (model.unasked(found.value) for found in values)
+    said += [_source(value).decode() for value in unasked if value]
+    words, half = " ".join(" ".join(said).split()), _MAX_REMARK // 2
+    return words if len(words) <= _MAX_REMARK else f"{words[:half]} … {words[-half:]}"
+
+
+def _all_written(texts: Iterable[str], model: type[Pooled], prompt: str) -> list[Any]:
+    return [value for text in texts for value in _written(text, model, prompt)]
+
+
+def _written(text: str, model: type[Pooled], prompt: str) -> Iterator[Any]:
+    """Every JSON value in a text, also one that is broken, escaped or inside another's string."""
+    wanted, echo = _wanted(model), _echoes(text, prompt)
+    try:
+        scanned = loose_json.read(text, prompt, wanted)
+        values = [found.value for found in scanned.values if not (echo and found.copied)]
+        prose = scanned.prose
+    except UnsearchableText:
+        values, prose = [], text
+    yield from values
+    for inner in loose_json.strings(values):
+        # A finding's `quote` may be reviewed code that looks like a finding.
+        if wanted.search(_ESCAPED_QUOTE.sub(r"\1", inner)) and not loose_json.is_copy(
+            inner, prompt
+        ):
+            yield from _written(inner, model, prompt)
+    plain = _ESCAPED_QUOTE.sub(r"\1", prose)
+    if not echo and len(wanted.findall(plain)) > len(wanted.findall(prose)):
+        yield from _written(plain, model, prompt)
+        return
+    keyed = (piece[0] for piece in _PIECE.finditer(prose) if wanted.search(piece[0]))
+    broken = (piece for piece in keyed if not (echo and loose_json.is_copy(piece, prompt)))
+    key = model.item_keys[0]
+    for count, piece in enumerate(broken):
+        guess = loose_json.guessed(piece[:_MAX_GUESSED]) if count < _MAX_GUESSES else None
+        if model.holds_item(guess):
+            yield guess
+        elif re.search(rf"""\b{key}["']?\s*+:\s*+["'][^"']""", piece, re.I):
+            yield {key: piece}
+
+
+def _wanted(model: type[BaseModel]) -> re.Pattern[str]:
+    return _key_pattern(
+        [*_required(model), *(model.item_keys if issubclass(model, Pooled) else ())]
+    )
 
 
 @functools.cache

@@ -38,8 +38,7 @@ def review(
     claims = [
         claim
         for step in (*(step for _, step in reviews), *moved, *crossing)
-        if (reply := step.reply)
-        for claim in reply.claims(step.seat.name, places)
+        for claim in Review.of(step.step).claims(step.seat.name, places)
     ]
     return parts, claims
 
@@ -123,7 +122,7 @@ def _cross(
     for halvings in range(1, OUTLINE_HALVINGS + 1):
         if asked.step.failure == "too_long":
             asked = briefing.ask_across(asked.seat, tokens, halvings)
-    if asked.step.state == "done" or not spare:
+    if asked.step.state == "done" or asked.step.salvaged or not spare:
         return asked
     again = briefing.ask_across(spare[0], tokens)
     return _cross(briefing, again, spare[1:], tokens)

@@ -47,6 +47,7 @@ def items(value: Any, listed: bool = False) -> Iterator[Any]:
             yield from items(item, listed)
     elif isinstance(value, dict):
         if value.get("type") == "array" and "items" in value:  # The schema, repeated back.
+            yield from items(list(value.values()))
             return
         own = _looks_like_finding(value) or (listed and understood(value))
         nested = all(isinstance(inner, list | dict) for inner in value.values())

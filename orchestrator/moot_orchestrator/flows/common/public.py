@@ -39,10 +39,7 @@ def claims(reviews: Iterable[Asked[Review]]) -> list[Claim]:
     """Wait for these steps, and list what their seats claim."""
     asked, places = list(reviews), _places()
     return [
-        claim
-        for step in asked
-        if (reply := step.reply)
-        for claim in reply.claims(step.seat.name, places)
+        claim for step in asked for claim in Review.of(step.step).claims(step.seat.name, places)
     ]
 
 

@@ -57,6 +57,24 @@ class Review(Pooled):
         summary = next((loose_findings.as_text(one) for one in said if isinstance(one, str)), "")
         return {"findings": list(distinct.values())} | ({"summary": summary} if summary else {})
 
+    @classmethod
+    def unasked(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return [rest for item in value if (rest := cls.unasked(item))]
+        if not isinstance(value, dict):
+            return value
+        # `false` and 0 are not empty: {"approved": false} is an objection.
+        said = {key: item for key, item in value.items() if item not in (None, "", [], {})}
+        if "findings" in value and isinstance(said.get("summary"), str):
+            del said["summary"]
+        return said
+
+    @classmethod
+    def of(cls, step: Step) -> "Review":
+        """What a step's seat found, even if the step then failed."""
+        reply = step.reply if step.state == "done" else step.salvaged
+        return cls.model_validate(reply or {"findings": []})
+
     def claims(self, seat: str, places: Places) -> list[Claim]:
         return [
             Claim(seat=seat, file=places.path(finding.file), **finding.model_dump(exclude={"file"}))

@@ -135,10 +135,7 @@ def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Re
         limit=VerifierLimit(request.max_verified),
     )
     findings = checker.merge(
-        claim
-        for step in reviews
-        if (reply := step.reply)
-        for claim in reply.claims(step.seat.name, places)
+        claim for step in reviews for claim in Review.of(step.step).claims(step.seat.name, places)
     )
     publish_draft(result.but(findings=tuple(findings)))
     findings = checker.verify(findings)

@@ -19,7 +19,7 @@ from pydantic_ai.usage import UsageLimits
 from moot_orchestrator.engine.replies import names as reply_names
 from moot_orchestrator.engine.replies import parsing as replies
 from moot_orchestrator.records import Failure, SharedPrefix, Usage
-from moot_worker.agents.base import Output, Task
+from moot_worker.agents.base import TOOLS_FAILED, Output, Task
 from moot_worker.agents.builtin.connection import Connection
 from moot_worker.agents.builtin.model_requests import (
     EffortFallback,
@@ -96,6 +96,14 @@ class LoopState:
     def calls(self) -> int:
         return sum(len(response.tool_calls) for response in self.responses)
 
+    @property
+    def asides(self) -> tuple[str, ...]:
+        calls = (call for response in self.responses for call in response.tool_calls)
+        earlier = (response.text or "" for response in self.responses[:-1])
+        # As they came, since arguments that are no valid JSON may still hold a finding.
+        given = (c.args if isinstance(c.args, str) else c.args_as_json_str() for c in calls)
+        return (*earlier, *given)
+
     def usage(self, endpoint: Endpoint) -> Usage:
         total = Usage.measured() if self.unmetered else Usage()
         return sum((usage_of(response, endpoint) for response in self.responses), total)
@@ -158,12 +166,22 @@ def converse(task: Task, connection: Connection, model: Model, tools: Toolbox | 
     elif not failure and state.full and not state.succeeded:
         failure, detail = "too_long", "the prompt leaves no room in the window for a tool's result"
     elif not failure and state.calls and not state.succeeded:
-        failure, detail = "tools_failed", "every tool call failed, so the model saw nothing"
+        failure, detail = "tools_failed", TOOLS_FAILED
     elif not failure:
         detail = "; ".join([*connection.notes, *_notes(task, model, state, effort)])
     reads = tools.reads if tools else frozenset()
     usage = state.usage(endpoint)
-    return Output(text, _transcript(state.messages), usage, failure, detail, reads)
+    return Output(
+        text,
+        _transcript(state.messages),
+        usage,
+        failure,
+        detail,
+        reads,
+        asides=state.asides,
+        draft=state.draft,
+        tools_worked=bool(state.succeeded) if state.calls else None,
+    )
 
 
 async def _run_agent(

@@ -46,6 +46,7 @@ class AcpSession:
     ) -> schema.RequestPermissionResponse:
         allowed = READING | (WRITING if self.turn.task.question.writable else set())
         kind = tool_call.kind or self.kinds.get(tool_call.tool_call_id)
+        self.output.add_arguments(tool_call.title, tool_call.raw_input)
         if kind not in allowed:
             self.output.calls.append(False)
         wanted = "allow_once" if kind in allowed else "reject_once"
@@ -58,7 +59,8 @@ class AcpSession:
             self.output.text += update.content.text
         elif update.session_update in ("tool_call", "tool_call_update"):
             if update.session_update == "tool_call":
-                self.output.text = ""
+                self.output.set_text_aside()
+            self.output.add_arguments(update.title, update.raw_input)
             if update.kind:
                 self.kinds[update.tool_call_id] = update.kind
             if update.status in ("completed", "failed"):

@@ -45,10 +45,17 @@ class Agy(Program):
 
     def read_event(self, event: Event, output: ProgramOutput) -> None:
         match event:
-            case {"step_update": {"step_type": "tool", "state": "DONE" | "ERROR" as state}}:
-                output.calls.append(state == "DONE")
+            case {"step_update": {"step_type": "agent_response", "text_delta": str(text)}}:
+                output.text += text
+            case {"step_update": {"step_type": "tool", "state": state} as step}:
+                output.set_text_aside()
+                if state in ("DONE", "ERROR"):
+                    output.calls.append(state == "DONE")
+                output.add_arguments(step.get("tool_info", {}).get("parameters"))
             case {"result": {"status": "SUCCESS", "response": str(text)}}:
-                output.text = text
+                # The response may repeat what was said beside the tool calls.
+                output.asides.append(text)
+                output.text = output.text if output.text.strip() else text
             case {"result": {"status": status} as result} if status != "SUCCESS":
                 output.error = str(result.get("error") or status)
 

@@ -43,6 +43,13 @@ class Claude(Program):
 
     def read_event(self, event: Event, output: ProgramOutput) -> None:
         match event:
+            case {"type": "assistant", "message": {"content": [*parts]}}:
+                for part in parts:
+                    if part["type"] == "text":
+                        output.add_message(part["text"])
+                    elif part["type"] == "tool_use":
+                        output.set_text_aside()
+                        output.add_arguments(part.get("input"))
             case {"type": "user", "message": {"content": [*parts]}}:
                 results = [part for part in parts if part["type"] == "tool_result"]
                 output.calls += [not result.get("is_error") for result in results]
@@ -50,8 +57,9 @@ class Claude(Program):
                 text = str(event.get("result") or "")
                 if event.get("is_error"):  # Its subtype says "success" even then.
                     output.error = text or str(event.get("errors") or event["subtype"])
-                else:
-                    output.text = text
+                    output.set_text_aside()
+                elif text.strip() not in output.text:
+                    output.add_message(text)
                 if event.get("stop_reason") == "refusal":
                     output.failure, output.error = "refused", "the model refused to answer"
                 elif event.get("stop_reason") == "max_tokens":

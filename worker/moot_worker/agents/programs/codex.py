@@ -67,12 +67,19 @@ class Codex(Program):
     def read_event(self, event: Event, output: ProgramOutput) -> None:
         match event:
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                output.text = text
+                output.add_message(text)
             case {"type": "item.completed", "item": {"type": "command_execution"} as item}:
-                output.text = ""
+                output.set_text_aside()
+                output.add_arguments(item.get("command"))
                 output.calls.append(item["status"] == "completed")
             case {"type": "item.completed", "item": {"type": "file_change", "status": status}}:
+                output.set_text_aside()
                 output.calls.append(status == "completed")
+            case {"type": "item.started", "item": {"type": "command_execution"} as item}:
+                output.add_arguments(item.get("command"))  # It may never complete.
+            case {"type": "item.started" | "item.updated", "item": {"type": "todo_list"} as item}:
+                output.set_text_aside()
+                output.add_arguments(item.get("items"))
             case {"type": "turn.completed", "usage": usage}:
                 output.tokens = int(usage["input_tokens"]), int(usage["output_tokens"])
             case {"type": "turn.failed", "error": {"message": str(message)}}:

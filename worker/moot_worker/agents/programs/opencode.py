@@ -55,10 +55,11 @@ class Opencode(Program):
     def read_event(self, event: Event, output: ProgramOutput) -> None:
         match event:
             case {"type": "step_start"}:
-                output.text = ""
+                output.set_text_aside()
             case {"type": "text", "part": {"text": str(text)}}:
                 output.text += text
-            case {"type": "tool_use", "part": {"tool": tool, "state": {"status": status}}}:
+            case {"type": "tool_use", "part": {"tool": tool, "state": {"status": status} as state}}:
+                output.add_arguments(state.get("input"))
                 output.calls.append(status == "completed" and tool != "invalid")
             case {"type": "error", "error": error}:
                 output.error = str(error.get("data", {}).get("message") or error)

@@ -12,7 +12,7 @@ from moot_orchestrator.config.schema import PROGRAMS, AgentConfig
 from moot_orchestrator.records import Effort, Failure, Usage
 from moot_sandbox import folders
 from moot_sandbox.interface import CommandResult, Conversation, Sandbox, StopWhen
-from moot_worker.agents.base import NO_NET, Output, Task, runs_commands
+from moot_worker.agents.base import NO_NET, TOOLS_FAILED, Output, Task, runs_commands
 from moot_worker.agents.processes import decode, fault, locate, missing
 from moot_worker.agents.programs.inert import NOTE, inert
 from moot_worker.agents.programs.logins import Login
@@ -41,12 +41,25 @@ class ProgramOutput:
     """What a program reported in its events."""
 
     text: str = ""
+    """What the model has written since its last tool call."""
+    asides: list[str] = field(default_factory=list)
+    """What it wrote before that, and the arguments of its calls. Never a tool's result."""
     error: str = ""
     failure: Failure | None = None
     calls: list[bool] = field(default_factory=list)
     """Whether each tool call succeeded."""
     tokens: tuple[int, int] = (0, 0)
     note: str = ""
+
+    def add_message(self, text: str) -> None:
+        self.text = f"{self.text}\n{text}" if self.text else text
+
+    def set_text_aside(self) -> None:
+        self.asides.append(self.text)
+        self.text = ""
+
+    def add_arguments(self, *given: object) -> None:
+        self.asides += [one if isinstance(one, str) else json.dumps(one) for one in given if one]
 
 
 @dataclass(frozen=True)
@@ -142,7 +155,15 @@ class Program:
         # With a network, the program may also spend where the gateway does not see it.
         usage = proxy.usage if proxy and not agent.network else Usage.measured(*output.tokens)
         transcript = decode(result.stdout + result.stderr)
-        return Output(output.text, transcript, usage, failure, detail).explained(endpoint)
+        return Output(
+            output.text,
+            transcript,
+            usage,
+            failure,
+            detail,
+            asides=tuple(output.asides),
+            tools_worked=_tools_worked(task, output, proxy),
+        ).explained(endpoint)
 
     def _run(
         self, task: Task, endpoint: Endpoint, proxy: "Proxy | None", output: ProgramOutput
@@ -198,6 +219,12 @@ def _with_files(sandbox: Sandbox, files: dict[str, str]) -> list[str]:
     return ["/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
 
 
+def _tools_worked(task: Task, output: ProgramOutput, proxy: "Proxy | None") -> bool | None:
+    called = output.calls or (proxy and proxy.tools_called)
+    # Without the repository, the prompt is all that the model is meant to see.
+    return any(output.calls) if task.workdir and called else None
+
+
 def _turn_failure(
     task: Task, result: CommandResult, output: ProgramOutput, proxy: "Proxy | None"
 ) -> tuple[Failure | None, str]:
@@ -221,9 +248,8 @@ def _turn_failure(
         return next(named, "crashed"), detail
     if not output.text.strip():
         return "blank", "the program gave no answer"
-    # Without the repository, the prompt is all that the model is meant to see.
-    if task.workdir and (output.calls or (proxy and proxy.tools_called)) and not any(output.calls):
-        return "tools_failed", "every tool call failed, so the model saw nothing"
+    if _tools_worked(task, output, proxy) is False:
+        return "tools_failed", TOOLS_FAILED
     if task.question.seat.effort and proxy and not proxy.effort_sent:
         return None, output.note or NO_EFFORT
     if proxy and proxy.effort_lowered:
