@@ -108,7 +108,7 @@ def _caveats(result: Result) -> tuple[str, ...]:
         row.path
         for row in result.coverage
         if row.state == "skipped"
-        and not any(kind(row.path) for kind in (kinds.is_lock, kinds.is_binary, kinds.is_data))
+        and not any(kind(row.path) for kind in (kinds.is_binary, kinds.is_data))
     ]
     failed = [seat.name for seat in result.seats if seat.state in ("failed", "timed_out")]
     found = {"Skipped, and so not reviewed": skipped, "Seats that did not deliver": failed}

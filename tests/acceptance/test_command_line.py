@@ -46,8 +46,8 @@ def test_no_change_is_an_error_unless_allowed(local):
     local.script(CLEAN)
     local.repo.commit("All of it")
     assert local("review").code == 2
-    local.repo.write({"poetry.lock": "x = 1\n"})
-    assert "skipped poetry.lock" in local("review").err
+    local.repo.write({"logo.png": b"\x89PNG\0"})
+    assert "skipped logo.png" in local("review").err
     allowed = local.json("review", "--allow-empty")
     assert (allowed.code, allowed.report["verdict"]) == (0, None)
     assert allowed.report["coverage"][0]["state"] == "skipped"

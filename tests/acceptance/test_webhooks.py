@@ -171,7 +171,7 @@ def test_only_signed_deliveries_for_listed_repositories_count(local, gitea):
         assert gate.server.http.get("/hooks/home").status_code == 405
         assert gate.server.store.items("hook-inbox") == {}
 
-        number = gate.project.open({"uv.lock": "version = 1\n"})
+        number = gate.project.open({"logo.png": "\0\0\0"})
         gate.status(number, "error", "no file that Moot reviews")
         gate.project.say(number, "/moot dismiss")
         assert "The commands are" in gate.replies(number, 1)[0]

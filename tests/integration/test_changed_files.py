@@ -59,8 +59,8 @@ def test_odd_names_survive_json_and_stay_readable(vault, repo):
             "",
         ),
         (b"a\rb\x0cc\n", ["a\rb\x0cc"], ""),
-        ("café\n".encode("latin-1"), ["caf\\xe9"], "not UTF-8"),
-        ("中\n".encode("gbk"), ["\\xd6\\xd0"], "not UTF-8"),
+        ("# Größe\n".encode("latin-1"), ["# Größe"], "not UTF-8"),
+        ("中\n".encode("gbk"), ["中"], "not UTF-8"),
         ("é\r\nb\r\n".encode("utf-16"), ["é", "b"], "UTF-16"),
         (b"a\r\nb\r\n", ["a", "b"], "CRLF"),
         (b"a\nb", ["a", "b"], "no final newline"),
@@ -78,10 +78,10 @@ def test_a_change_of_line_ends_is_named(vault, repo):
     assert files(vault, repo)["a.py"].note == "line ends changed from LF to CRLF"
 
 
-def test_binary_lock_data_and_what_the_base_marks_are_skipped_with_a_reason(vault, repo):
-    marks = "v/** linguist-vendored\n*.pb.go linguist-generated\nuv.lock -linguist-generated\n"
+def test_binary_data_and_what_the_base_marks_are_skipped_with_a_reason(vault, repo):
+    marks = "v/** linguist-vendored\n*.pb.go linguist-generated\nuv.lock linguist-generated\n"
     repo.commit("Mark", {".gitattributes": marks, "big.json": "1\n" * 90_000})
-    skipped = {"i.png": PNG, "blob": PNG, "yarn.lock": "y\n", "d.csv": "1,2\n" * 50_000}
+    skipped = {"i.png": PNG, "blob": PNG, "d.csv": "1,2\n" * 50_000}
     skipped |= {"v/lib.js": "v\n", "x.pb.go": "g\n"}
     repo.write({**skipped, "uv.lock": "u\n", "big.json": "1\n" * 90_000 + "2\n"})
     found = files(vault, repo)

@@ -33,6 +33,6 @@ def test_every_format_names_skipped_source_files_and_failed_seats(format):
     assert format == "json" or "with exceptions" in text
 
 
-def test_lock_files_images_and_data_are_no_exception():
-    report = approval("pnpm-lock.yaml", "logo.png", "rows.csv")
+def test_images_and_data_are_no_exception():
+    report = approval("logo.png", "rows.csv")
     assert (report.caveats, "exceptions" in render(report)) == ((), False)

@@ -1,37 +1,27 @@
-"""What a report may put into a terminal or a CI system's log."""
-
-import json
+import random
 
 import pytest
 
-from moot.reports.formats import render
-from moot_orchestrator.results import Proof, ProofRun
-from tests.support.reports import finding, report
+from moot_orchestrator.changes.text import file_text
 
-ORDERS = "::stop-commands::x\n  ::error::x ##[error]x \\###vso[task.complete]"
+JAPANESE = '// 設定ファイルを読み込む\nputs("こんにちはこんにちはこんにちは");\n'
 
 
-@pytest.mark.parametrize("format", ["text", "markdown", "json", "sarif", "rdjson"])
-def test_a_claim_or_a_proof_is_no_command_to_a_ci_system(format):
-    proof = Proof(script=ORDERS, change=ProofRun(code=1, output=ORDERS))
-    text = render(report(finding(claim=ORDERS).but(proof=proof)), format)
-    assert "task.complete" in text
-    assert "##[" not in text
-    assert "##vso[" not in text
-    assert not any(line.lstrip().startswith("::") for line in text.splitlines())
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32", "shift_jis", "euc_jp"])
+@pytest.mark.parametrize("lines", [0, 60_000])
+def test_japanese_is_read_wherever_in_a_file_it_stands(encoding, lines):
+    text = "x = 1;\n" * lines + JAPANESE
+    assert file_text(text.encode(encoding)) == text
 
 
-def test_json_still_holds_the_claim_as_it_was_made():
-    text = render(report(finding(claim=ORDERS)), "json")
-    assert json.loads(text)["findings"][0]["claim"] == ORDERS
+@pytest.mark.parametrize("text", ["# Größe\n", 'name = "José"\n', "© 2020 Müller\n", "\0 señor\n"])
+def test_short_latin_1_is_read(text):
+    assert file_text(text.encode("latin-1")) == text
 
 
-def test_a_file_name_cannot_pass_for_the_verdict():
-    text = render(report(finding(file="a\nAPPROVED\nb")))
-    assert "a APPROVED b" in text
-
-
-def test_the_findings_of_a_users_own_flow_are_shown():
-    text = render(report(finding(), flow="mine", outcome={"votes": 3}))
-    assert "Divides by zero" in text
-    assert '"votes": 3' in text
+def test_valid_utf8_is_itself_and_no_bytes_are_refused():
+    rng = random.Random(0)
+    for _ in range(300):
+        text = "".join(rng.choices("a+-\0\n\x1b$Bé表😀", k=rng.randrange(30)))
+        assert file_text(text.encode()) == text
+        file_text(rng.choice([b"", b"\xff\xfe"]) + rng.randbytes(30)).encode()

@@ -34,7 +34,7 @@ def show(vault: Vault, fetch: Fetch, tree: StoredTree, moved: Moved) -> str:
             raise CannotShow(f"snapshot {earlier.tree[:12]} is no longer kept")
         files |= dict.fromkeys(tree.changes_since(earlier.tree))
     for file in files:
-        if file.unreadable or (file.skipped and not file.has_no_lines):
+        if (file.unreadable or file.skipped) and not file.has_no_lines:
             raise CannotShow(f"the lines of {quoted(file.path)} cannot be shown")
     text = render(sorted(files, key=lambda file: file.path))
     if estimate_tokens(text) > moved.tokens:

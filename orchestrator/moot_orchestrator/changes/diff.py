@@ -1,15 +1,23 @@
 """How two stored trees differ, and which of the differences a seat should read."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from moot_orchestrator.changes import kinds, notebooks
+from moot_orchestrator.changes import kinds, locks, notebooks
 from moot_orchestrator.changes.git import EXECUTABLE, SUBMODULE, SYMLINK, Blobs, Git, lines
 from moot_orchestrator.changes.listing import TreeEntry, attributes
 from moot_orchestrator.changes.records import FileChange, Hunk
-from moot_orchestrator.changes.text import file_text, is_utf16, path_text
+from moot_orchestrator.changes.text import (
+    byte_order,
+    encoding_of,
+    file_text,
+    hidden_ascii,
+    is_wide,
+    path_text,
+)
 
 MAX_FILE = 8 << 20
 MAX_NOTEBOOK = 64 << 20
@@ -17,7 +25,10 @@ MAX_DATA_DIFF = 100_000
 NOT_SHOWN = "seats were not shown "
 """Starts each part of a file's note that the report must repeat."""
 
+AS_BYTES = "[this line, to a program that reads single bytes] "
+
 _ABSENT = "000000"
+_LFS = b"version https://git-lfs.github.com/spec/"
 _KINDS: dict[str, Literal["added", "deleted", "renamed"]] = {
     "A": "added",
     "D": "deleted",
@@ -41,6 +52,7 @@ class _Side:
     mode: str
     blob: str
     notebook: notebooks.Notebook | None = None
+    encoding: str = "utf-8"
 
     @property
     def has_content(self) -> bool:
@@ -70,7 +82,7 @@ def compare(
 ) -> list[FileChange]:
     """One record for each changed path. `git` is a workspace, whose index this overwrites.
 
-    `skip_generated` leaves out the lines of lock files and of generated or vendored files.
+    `skip_generated` leaves out generated or vendored files, and lists what a lock file changes.
     """
     pairs = list(_pairs(git, base, tree))
     marks = {}
@@ -85,17 +97,30 @@ def compare(
         if skip_generated:
             # A file that is moved to a skipped path is still reviewed: both names must be skipped.
             pair.skipped = _skip_reason(pair.old.name, marks) and _skip_reason(pair.new.name, marks)
-        if pair.skipped or pair.old.blob == pair.new.blob:
+        if pair.skipped:
             continue
-        old, new = _content(blobs, pair.old), _content(blobs, pair.new)
-        if _can_show(pair, old, new):
-            shown.append(pair)
-            pair.notes += _content_notes(old, new)
-            for side, data in ((pair.old, old), (pair.new, new)):
-                if side.notebook or is_utf16(data):
-                    recoded.append(side)
+        new = _content(blobs, pair.new)
+        # A program that is only moved, or made executable, may run where it did not before.
+        if _is_program(pair, new):
+            continue
+        if pair.old.blob == pair.new.blob:
+            if not _becomes_lock(pair):
+                continue
+            pair.old.mode = _ABSENT
+        old = _content(blobs, pair.old)
+        if not _can_show(pair, old, new):
+            continue
+        before, after = _decoded(pair.old, old), _decoded(pair.new, new)
+        pair.notes += _content_notes(pair, before, after)
+        if skip_generated and _list_lock(pair, before, after):
+            continue
+        shown.append(pair)
+        sides = (side for side in (pair.old, pair.new) if side.has_content)
+        recoded += [side for side in sides if side.notebook or side.encoding != "utf-8"]
     texts = (
-        side.notebook.content() if side.notebook else file_text(blobs.read(side.blob)).encode()
+        side.notebook.content()
+        if side.notebook
+        else file_text(blobs.read(side.blob), side.encoding).removeprefix("\ufeff").encode()
         for side in recoded
     )
     for side, blob in zip(recoded, git.store(texts), strict=True):
@@ -103,6 +128,8 @@ def compare(
     _add_hunks(git, shown)
     for pair in shown:
         _place_cells(pair)
+        _reveal_bytes(pair)
+    for pair in pairs:
         _fit_lines(pair)
     return sorted(map(_record, pairs), key=lambda file: file.path)
 
@@ -132,10 +159,62 @@ def _content(blobs: Blobs, side: _Side) -> bytes:
 def _skip_reason(name: bytes, marks: dict[tuple[bytes, str], str]) -> str:
     """Why a file of this name needs no review."""
     for attribute, word in _MARKS.items():
+        # Many projects mark a lock file as generated, only to fold it away on their forge.
+        if word == "generated" and kinds.is_lock(path_text(name)):
+            continue
         if marks.get((name, attribute)) in ("set", "true"):
             return f"{word}, says the base commit's .gitattributes"
-    wanted = marks.get((name, "linguist-generated")) in ("unset", "false")
-    return "lock file" if kinds.is_lock(path_text(name)) and not wanted else ""
+    return ""
+
+
+def _is_program(pair: _Pair, new: bytes) -> bool:
+    """Whether the new version is code that no seat can read. If so, the pair records that."""
+    path = path_text(pair.new.name)
+    if kinds.holds_program(path, new) or (kinds.names_program(path) and new.startswith(_LFS)):
+        glob = json.dumps("/" + re.sub(r"[][*?\\]| $", r"\\\g<0>", path), ensure_ascii=False)
+        what = "a binary lock file" if kinds.is_lock(path) else "program code"
+        pair.has_no_lines = True
+        pair.unreadable = (
+            f"it is {what} that no seat can read; to accept that, add `exclude = [{glob}]` "
+            "under [review] in the base branch's moot.toml"
+        )
+    return bool(pair.unreadable)
+
+
+def _becomes_lock(pair: _Pair) -> bool:
+    return kinds.is_lock(path_text(pair.new.name)) and not kinds.is_lock(path_text(pair.old.name))
+
+
+def _decoded(side: _Side, content: bytes) -> str:
+    encoding = encoding_of(content)
+    side.encoding = byte_order(content, encoding)
+    return file_text(content, encoding)
+
+
+def _list_lock(pair: _Pair, old: str, new: str) -> bool:
+    """Whether a list of what a lock file changes stands in for its lines."""
+    path = path_text(pair.new.name)
+    if not kinds.is_lock(path) or _becomes_lock(pair):
+        return False
+    pair.hunks = locks.new_sources(old, new)
+    plain = all(s.encoding == "utf-8" and s.mode != SYMLINK for s in (pair.old, pair.new))
+    entries = locks.listed(path, old, new) if plain else None
+    if entries is not None:
+        pair.hunks = sorted([*pair.hunks, *entries], key=lambda hunk: hunk.new_start)
+        pair.notes.append(locks.NOTE)
+    return entries is not None
+
+
+def _reveal_bytes(pair: _Pair) -> None:
+    """An interpreter need not read a file in the encoding that was guessed, so show both ways."""
+    if pair.new.encoding == "utf-8":
+        return
+    pair.hunks += [
+        Hunk(old_start=0, new_start=row.new or 0, lines=(f"+{AS_BYTES}{hidden}",))
+        for hunk in pair.hunks
+        for row in hunk.rows()
+        if row.sign == "+" and (hidden := hidden_ascii(row.text, pair.new.encoding))
+    ]
 
 
 def _can_show(pair: _Pair, old: bytes, new: bytes) -> bool:
@@ -160,7 +239,7 @@ def _can_show(pair: _Pair, old: bytes, new: bytes) -> bool:
             pair.skipped = f"deleted file, {size}" if deleted else f"data file {size}"
         else:
             pair.unreadable = f"{size}; {_LEAVE_OUT}"
-    elif source and new.startswith(b"version https://git-lfs.github.com/spec/"):
+    elif source and new.startswith(_LFS):
         pair.unreadable = "its content is in Git LFS; exclude it if that is meant"
     elif kinds.holds_binary(old_path, old):
         pair.old.mode = _ABSENT
@@ -180,13 +259,12 @@ def _mode_notes(old: _Side, new: _Side) -> Iterator[str]:
         yield "executable"
 
 
-def _content_notes(old: bytes, new: bytes) -> Iterator[str]:
-    if is_utf16(new):
-        yield "UTF-16"
-    elif new and is_utf16(old):
-        yield "no longer UTF-16"
-    elif new.decode(errors="ignore").encode() != new:
-        yield r"not UTF-8; other bytes are shown as \xNN"
+def _content_notes(pair: _Pair, old: str, new: str) -> Iterator[str]:
+    was, now = pair.old.encoding.upper(), pair.new.encoding.upper()
+    if now != "UTF-8":
+        yield now if is_wide(pair.new.encoding) else f"not UTF-8, and read as {now}"
+    if old and new and was != now and pair.old.has_content:
+        yield f"the old version was read as {was}"
     before, after = _line_ends(old), _line_ends(new)
     if before and after and before != after:
         yield f"line ends changed from {before} to {after}"
@@ -194,8 +272,7 @@ def _content_notes(old: bytes, new: bytes) -> Iterator[str]:
         yield f"{after} line ends"
 
 
-def _line_ends(content: bytes) -> str:
-    text = file_text(content)
+def _line_ends(text: str) -> str:
     every, crlf = text.count("\n"), text.count("\r\n")
     return " and ".join(name for name, count in (("CRLF", crlf), ("LF", every - crlf)) if count)
 

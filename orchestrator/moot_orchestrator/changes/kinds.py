@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from moot_orchestrator.changes.text import is_utf16
+from moot_orchestrator.changes.text import holds_wide_text
 
 _DOCS = re.compile(
     r"\.(md|markdown|rst|adoc)$|(^|/)docs?/[^.]*\.txt$"
@@ -28,7 +28,8 @@ _CODE = _words("""
 """)
 _OTHER_SOURCE = _words("""
     .cfg .conf .csproj .css .graphql .hcl .htm .html .ini .ipynb .j2 .md .properties .proto .rst
-    .scss .service .toml .yaml .yml .gitattributes .gitignore .gitmodules
+    .rc .reg .resx .scss .service .strings .toml .yaml .yml
+    .gitattributes .gitignore .gitmodules
     androidmanifest.xml build.xml cmakelists.txt composer.json deno.json go.mod manifest.json
     package.json pom.xml requirements.txt tsconfig.json
 """)
@@ -40,6 +41,19 @@ _BINARY = _words("""
     .mo .mov .mp3 .mp4 .npy .o .ogg .onnx .otf .parquet .pdf .png .pptx .psd .pyc .safetensors .so
     .sqlite .tar .tgz .tiff .ttf .wasm .wav .webm .webp .whl .woff .woff2 .xlsx .xz .zip .zst
 """)
+_PROGRAMS = _words("""
+    .a .aar .apk .appimage .beam .bundle .class .com .crate .deb .dex .dll .dylib .ear .efi .egg
+    .elc .elf .exe .gem .jar .ko .lib .luac .msi .node .nupkg .o .obj .pex .phar .pyc .pyd .pyo .pyz
+    .rlib .rpm .so .sys .vsix .war .wasm .whl bun.lockb
+""")
+# ELF, Mach-O, Java, WebAssembly, Android, static libraries, Windows, Python, Lua, LLVM and Erlang.
+_PROGRAM_START = re.compile(
+    rb"\x7fELF|\xfe\xed\xfa[\xce\xcf]|[\xce\xcf]\xfa\xed\xfe|\xca\xfe\xba[\xbe\xbf]|\0asm"
+    rb"|dex\n\d{3}\0|!<arch>\n|MZ.{0,62}\0|.[\x0a-\x0f]\r\n[\0-\3]\0{3}|\x1bL(ua|J)|BC\xc0\xde"
+    rb"|FOR1.{4}BEAM",
+    re.DOTALL,
+)
+_ZIPPED_PROGRAM = re.compile(rb"META-INF/MANIFEST\.MF|\.dist-info/|__main__\.py|classes\.dex")
 _LOCKS = _words("""
     .terraform.lock.hcl bun.lock bun.lockb cargo.lock composer.lock deno.lock flake.lock
     gemfile.lock go.sum go.work.sum gradle.lockfile mix.lock npm-shrinkwrap.json package-lock.json
@@ -64,7 +78,7 @@ def is_code(path: str) -> bool:
 
 def is_source(path: str) -> bool:
     """Whether it is code, configuration or prose, which is never skipped as binary or data."""
-    return is_code(path) or _is(path, _OTHER_SOURCE)
+    return is_code(path) or _is(path, _OTHER_SOURCE) or is_lock(path)
 
 
 def is_docs(path: str) -> bool:
@@ -88,14 +102,32 @@ def is_lock(path: str) -> bool:
     return _is(path, _LOCKS)
 
 
+def names_program(path: str) -> bool:
+    """Whether the name is that of compiled or packed code, or of a lock file that is no text."""
+    return _is(re.sub(r"(?<=\.so)(\.\d+)+$", "", path), _PROGRAMS)
+
+
+def holds_program(path: str, content: bytes) -> bool:
+    """Whether it is code that no seat can read, by its first bytes or else by its name."""
+    if _PROGRAM_START.match(content):
+        return True
+    if content.startswith(b"PK\3\4") and _ZIPPED_PROGRAM.search(content):
+        return True
+    return names_program(path) and (b"\0" in content or holds_binary(path, content))
+
+
 def holds_binary(path: str, content: bytes) -> bool:
     """Git calls a file binary for one NUL byte. Moot needs many, or a binary format's name."""
     controls = len(content) - len(content.translate(None, _CONTROLS))
-    if not controls or is_utf16(content):
+    if not controls:
         return False
     if is_source(path) or could_run(path, content):
-        return controls > max(len(content) // 20, 64)
-    return is_binary(path) or controls > max(len(content) // 20, 1)
+        allowed = 64
+    elif is_binary(path):
+        return True
+    else:
+        allowed = 1
+    return controls > max(len(content) // 20, allowed) and not holds_wide_text(content)
 
 
 def could_run(path: str, content: bytes) -> bool:

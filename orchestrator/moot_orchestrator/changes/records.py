@@ -73,11 +73,11 @@ class FileChange(Record):
     removed: int = 0
     hunks: tuple[Hunk, ...] = ()
     skipped: str = ""
-    """Why no seat needs to read it: a binary, a lock file. This does not hold up a verdict."""
+    """Why no seat needs to read it: a picture, a vendored file. This does not hold up a verdict."""
     unreadable: str = ""
     """Why no seat can read it, though one should. This makes the review incomplete."""
     has_no_lines: bool = False
-    """Whether it is skipped for a reason that leaves no line to show, as a picture is."""
+    """Whether it has no line to show, as a picture or a compiled program has none."""
 
     def rows(self, signs: str) -> Iterator[Row]:
         """The lines of its hunks that have one of these signs."""

@@ -1,10 +1,19 @@
 """File names and contents as text that JSON can carry."""
 
+import codecs
 import re
 
 _LOOKS_ESCAPED = re.compile(rb"\\(?=x(?:5c|[89a-f][0-9a-f]))")
-# A script could hide behind a UTF-16 byte order mark, since decoding would garble it.
-_PLAIN_TEXT = re.compile(rb"[ -~\t\n]{20}")
+# With rarer ones among them, a short Latin-1 file is taken for Baltic or for EBCDIC.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
+)
+_WIDE = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|[^\n]*+(?:\n\0|(?<=\0)\n)")
+# Every other byte of Japanese kana in UTF-16 is the digit 0, so that is no sign of plain text.
+_PLAIN_TEXT = re.compile(rb"[ -/1-~\t\n]{20}")
+# One letter beside a byte that is not ASCII spells no command. Punctuation or two letters may.
+_ACTIVE = re.compile(rb"[\t\n -/:-@\[-^`{-~]|[A-Za-z_1-9]{2}")
 
 
 def path_text(name: bytes) -> str:
@@ -14,9 +23,47 @@ def path_text(name: bytes) -> str:
     return name.decode(errors="backslashreplace")
 
 
-def is_utf16(content: bytes) -> bool:
-    return content.startswith((b"\xff\xfe", b"\xfe\xff")) and not _PLAIN_TEXT.search(content)
+def encoding_of(content: bytes) -> str:
+    """The codec to read it with. Valid UTF-8 is never guessed at."""
+    if content.isascii() or content.decode(errors="ignore").encode() == content:
+        return "utf-8-sig"
+    import chardet
+
+    wide = _may_be_wide(content)
+    allowed = [name for name in _ENCODINGS if wide or not is_wide(name)]
+    # Source is mostly ASCII, which says nothing about the rest and would outweigh it.
+    lines = (line for line in content.replace(b"\0", b"").split(b"\n") if not line.isascii())
+    found = chardet.detect(content if wide else b"\n".join(lines), include_encodings=allowed)
+    return codecs.lookup(found["encoding"] or "utf-8-sig").name
 
 
-def file_text(content: bytes) -> str:
-    return content.decode("utf-16" if is_utf16(content) else "utf-8-sig", "backslashreplace")
+def _may_be_wide(content: bytes) -> bool:
+    """A script could hide behind a byte order mark, since reading it as UTF-16 would garble it."""
+    return bool(_WIDE.match(content)) and not _PLAIN_TEXT.search(content)
+
+
+def holds_wide_text(content: bytes) -> bool:
+    return _may_be_wide(content) and is_wide(encoding_of(content))
+
+
+def is_wide(encoding: str) -> bool:
+    return encoding.startswith(("utf-16", "utf-32"))
+
+
+def file_text(content: bytes, encoding: str = "") -> str:
+    return content.decode(encoding or encoding_of(content), "backslashreplace")
+
+
+def hidden_ascii(line: str, encoding: str) -> str:
+    """The line as a shell reads it, byte by byte, if its characters conceal ASCII. Else empty."""
+    concealed = (char.encode(encoding, "ignore") for char in set(line) if not char.isascii())
+    if not any(map(_ACTIVE.search, concealed)):
+        return ""
+    return line.encode(encoding, "ignore").replace(b"\0", b"").decode("ascii", "replace")
+
+
+def byte_order(content: bytes, encoding: str) -> str:
+    """The codec that writes a part of this content back as it was, with no byte order mark."""
+    if encoding in ("utf-16", "utf-32"):
+        return f"{encoding}-{'le' if content.startswith(codecs.BOM_UTF16_LE) else 'be'}"
+    return encoding.removesuffix("-sig")

@@ -148,7 +148,7 @@ def _withheld(row: FileChange, program: str | None) -> FileChange:
         why = f"git stores it through the {program} filter, which Moot does not run"
     else:
         why = f"not staged, and larger than {MAX_UNSTAGED >> 20} MiB"
-    if data or kinds.is_binary(row.path):
+    if (data or kinds.is_binary(row.path)) and not kinds.names_program(row.path):
         return row.but(skipped=why)
     # Staged, a huge file is still too large to show, and source in LFS is still only a pointer.
     staging_helps = program and not (program == "lfs" and kinds.is_source(row.path))

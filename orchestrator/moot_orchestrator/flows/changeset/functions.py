@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from moot_orchestrator.changes.kinds import is_lock
 from moot_orchestrator.changes.records import FileChange, Hunk
 from moot_orchestrator.changes.render import HUNK_MARK, numbered, quoted
 from moot_orchestrator.findings.outline import Outline
@@ -37,6 +38,7 @@ def around(
         for file in files
         if file.kind in ("modified", "renamed")
         and file.hunks
+        and not is_lock(file.path)
         and not file.path.endswith(_NO_FUNCTIONS)
     ]
     passages = []

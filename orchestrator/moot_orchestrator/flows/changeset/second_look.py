@@ -6,6 +6,7 @@ Every doubt ends in a full review, which can still reuse results. This decides o
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from moot_orchestrator.changes.kinds import is_lock
 from moot_orchestrator.changes.records import Change, FileChange
 from moot_orchestrator.changes.render import render
 from moot_orchestrator.changes.selection import select
@@ -44,6 +45,9 @@ def chosen(request: ChangesetRequest, last: LastReview) -> SecondLook | None:
     )
     read = [file for file in now.files if not file.skipped]
     if not news or any(f.skipped or f.unreadable for f in (*selected, *read)):
+        return None
+    # An edit is in lines, which cannot account for the list of what a lock file changes.
+    if any(is_lock(file.path) and file.path in inside for file in news):
         return None
     if len(render(news)) >= len(render(read)):
         return None

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, get_args
 
-from moot_orchestrator.changes.kinds import is_docs
+from moot_orchestrator.changes import locks
+from moot_orchestrator.changes.kinds import is_docs, is_lock
 from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.config import personas
 from moot_orchestrator.records import Effort, Seat
@@ -18,32 +19,46 @@ class ChangeFacts:
     def __init__(self, files: Sequence[FileChange]) -> None:
         self.files = files
         self.paths = [path for file in files for path in (file.path, file.old_path) if path]
-        self.added = sum(file.added for file in files)
+        # Any bump is long, and full of words such as sha512, so neither says anything about it.
+        self._locks = [file for file in files if _is_lock(file)]
+        self._written = [file for file in files if not _is_lock(file)]
+        self.added = sum(file.added for file in self._written)
         self.code = [
             file
-            for file in files
+            for file in self._written
             if not all(is_docs(path) for path in (file.path, file.old_path or file.path))
         ]
         self.new_module = any(file.kind == "added" for file in self.code)
 
     @cached_property
     def text(self) -> str:
-        lines = (line for file in self.files for hunk in file.hunks for line in hunk.lines)
+        lines = (line for file in self._written for hunk in file.hunks for line in hunk.lines)
         return "\n".join(line[1:] for line in lines if line[0] != " ")
 
     @cached_property
     def security(self) -> str:
-        return personas.signal("pentester", "\n".join([*self.paths, self.text]))
+        rows = (row for file in self._locks for row in file.rows("+"))
+        if any(row.text.startswith(locks.WARNING) for row in rows):
+            return "a lock file's new source or changed hash"
+        return self._signal("pentester")
 
     @cached_property
     def state(self) -> str:
-        return personas.signal("state", "\n".join([*self.paths, self.text]))
+        return self._signal("state")
+
+    def _signal(self, lens: str) -> str:
+        paths = (path for path in self.paths if not is_lock(path))
+        return personas.signal(lens, "\n".join([*paths, self.text]))
 
     @property
     def effort(self) -> Effort:
         if self.security or self.added >= 300:
             return "xhigh"
         return "high" if self.added >= 150 else "medium" if self.added >= 50 else "low"
+
+
+def _is_lock(file: FileChange) -> bool:
+    return is_lock(file.path) and is_lock(file.old_path or file.path)
 
 
 class Lens(NamedTuple):
@@ -103,7 +118,8 @@ def _decide(seat: Seat, facts: ChangeFacts, by_lenses: bool) -> SeatDecision:
         why = personas.reason_to_sit(seat, facts.paths, facts.text if seat.when == "auto" else "")
         sits, why = bool(why), why or "the change does not touch its field"
     elif lens.name != "auditor" and not facts.code and not facts.security:
-        sits, why = False, "only docs changed"
+        what = "docs or lock files" if any(map(_is_lock, facts.files)) else "docs"
+        sits, why = False, f"only {what} changed"
     else:
         found = lens.sits(facts)
         sits = bool(found)
