@@ -64,6 +64,17 @@ def test_an_approval_does_not_outlive_the_helper_that_it_read(moot):
         assert review(moot) == ("REVISE", ["shard"])
 
 
+def test_a_search_is_repeated_in_files_that_are_not_utf8(local):
+    branch(local.repo)
+    with model(("search", {"pattern": "BROK"})) as mock:
+        built_in(local, mock)
+        assert review(local) == ("APPROVED", ["shard"])
+        rebase(local.repo, {"wide.py": "x = 1\n".encode("utf-16")})
+        assert review(local) == ("APPROVED", [])
+        rebase(local.repo, {"wide.py": BROKEN.encode("utf-16")})
+        assert review(local) == ("REVISE", ["shard"])
+
+
 @pytest.mark.parametrize(
     "call",
     [

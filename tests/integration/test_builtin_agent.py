@@ -275,6 +275,29 @@ def test_tools_search_list_and_share_their_scratch_space(repo):
     assert "dummy" not in kept
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "shift_jis", "euc_jp", "utf-8"])
+def test_read_and_search_show_text_in_any_encoding(repo, encoding):
+    text = "// 設定ファイルを読み込む\nneedle();"
+    (repo / "a.c").write_bytes(text.encode(encoding))
+    (repo / "nul.py").write_bytes(b"# \0\n\nneedle('Gr\xf6\xdfe')\n")
+    calls = [("search", {"pattern": pattern}) for pattern in ("ne+dle", "設定", "absent", "(")]
+    calls += [("read", {"path": "a.c"}), ("search", {"pattern": "needle", "path": "a.c"})]
+    _, requests = turn(calling(*calls), repo)
+    found, japanese, absent, invalid, read, one = requests[-1].results
+    expected = ["a.c:2:needle();", "lib/util.py:1:needle", "nul.py:3:needle('Größe')"]
+    assert sorted(found.split("\n")) == expected
+    assert (japanese, absent) == ("a.c:1:// 設定ファイルを読み込む", "[No match.]")
+    assert "grep" in invalid
+    assert (read, one) == ("1\t// 設定ファイルを読み込む\n2\tneedle();", expected[0])
+
+
+@pytest.mark.parametrize(("command", "code"), [("no-such-program", 127), ("./app.py", 126)])
+def test_a_command_that_cannot_run_is_a_failed_call_whose_output_is_shown(repo, command, code):
+    output, requests = turn(calling(("run", {"command": command})), repo)
+    assert f"[exit {code}]" in requests[1].results[0]
+    assert output.failure
+
+
 def test_clipped_results_say_so(repo):
     plant(repo, {"long.txt": "line\n" * 9000, "wide.txt": "w" * 99_000})
     calls = [("read", {"path": "long.txt"}), ("read", {"path": "wide.txt"})]

@@ -22,5 +22,5 @@ class Read(Record):
         if self.tool == "read":
             return ["sed", "-n", f"{self.first},{self.last}p;{self.last}q", path]
         if self.tool == "search":
-            return ["grep", "-rnHE", "-e", self.pattern, path]
+            return ["grep", "-rnHIE", "-e", self.pattern, path]
         return ["find", path, "-name", self.pattern, "!", "-type", "d"]

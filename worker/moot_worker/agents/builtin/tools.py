@@ -5,15 +5,18 @@ import os
 import posixpath
 import re
 import threading
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 from moot_orchestrator.errors import MootError
 from moot_sandbox.interface import CommandResult, Policy, Sandbox, SandboxError
 from moot_sandbox.layout import BESIDE
 from moot_worker.agents.base import VERIFY, Task
+from moot_worker.agents.builtin import recoding
 from moot_worker.agents.processes import decode, tail
 from moot_worker.agents.reads import Read
 from moot_worker.environments.commands import scratch_folder, shell
@@ -21,6 +24,9 @@ from moot_worker.environments.commands import scratch_folder, shell
 MAX_RESULT = 40_000
 MAX_LINES = 800
 COMMAND_SECONDS = 120
+CANNOT_RUN = (126, 127)
+"""A shell's exit codes for a command that is not executable, or not found."""
+_PLACE = re.compile(rb":\d+:")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -97,7 +103,10 @@ class Toolbox:
                 raise ToolError(str(error)) from error
         ending = f"exit {result.code}" if result.ended == "exited" else f"killed: {result.ended}"
         output = _clip(decode(result.stdout + result.stderr), self.room)
-        return f"[{said}]\n{output}\n[{ending}]" if said else f"{output}\n[{ending}]"
+        shown = f"[{said}]\n{output}\n[{ending}]" if said else f"{output}\n[{ending}]"
+        if result.ended == "exited" and result.code in CANNOT_RUN:
+            raise ToolError(shown)
+        return shown
 
     def _open_shell(self) -> tuple[tuple[Sandbox, dict[str, str]], str]:
         """Not before the first command, so that a model that only reads waits for no set-up."""
@@ -152,7 +161,7 @@ class Toolbox:
     def repeats(self, read: Read) -> bool:
         """Whether a call that was made on another snapshot gives the same on this one."""
         try:
-            result = self._execute(*read.command(self._inside(read.path)))
+            result = self._look(read, self._inside(read.path))
         except (ToolError, ValueError, OSError):
             return False
         return result.ended == "exited" and _hash(read, result) == read.result
@@ -160,13 +169,28 @@ class Toolbox:
     def _run_and_record(self, read: Read, ok_code: int = 0) -> CommandResult:
         """Make the call and record it, even if it fails: a missing file is information too."""
         path = self._inside(read.path)
-        result = self._execute(*read.command(path))
+        result = self._look(read, path)
         # Output that was cut short differs each time, and half a surrogate pair cannot be stored.
         if result.ended != "exited" or _SURROGATE.search(path + read.pattern):
             self.reads = None
         if self.reads is not None:
             self.reads |= {read.but(path=path.removeprefix("./"), result=_hash(read, result))}
         return _checked(result, ok_code)
+
+    def _look(self, read: Read, path: str) -> CommandResult:
+        if read.tool == "read" and (text := recoding.text(self._root / path)):
+            return self._execute(*read.command(path)[:-1], stdin=text)
+        result = self._execute(*read.command(path))
+        for texts in recoding.batches(self._root, path) if read.tool == "search" else ():
+            if not _is_sound(result):
+                break
+            if len(result.stdout) > recoding.BATCH:
+                return replace(result, ended="flooded")
+            found = self._execute(
+                "grep", "-naE", "-e", read.pattern, stdin=b"".join(texts.values())
+            )
+            result = _joined(result, found, texts)
+        return result
 
     def _save(self, path: str, content: bytes) -> str:
         script = 'mkdir -p "${1%/*}" && cat >"$1"'
@@ -209,6 +233,24 @@ def _checked(result: CommandResult, ok_code: int = 0) -> CommandResult:
     if result.ended != "flooded" and (result.ended != "exited" or result.code not in (0, ok_code)):
         raise ToolError(tail(result.stderr) or f"The call failed: {result.ended}.")
     return result
+
+
+def _is_sound(search: CommandResult) -> bool:
+    return search.ended == "exited" and search.code in (0, 1)
+
+
+def _joined(raw: CommandResult, found: CommandResult, texts: dict[bytes, bytes]) -> CommandResult:
+    """A search's matches, with those in the recoded texts in place of those in their bytes."""
+    names = list(texts)
+    ends = list(accumulate((text.count(b"\n") for text in texts.values()), initial=0))
+    rows = [row for row in raw.stdout.split(b"\n")[:-1] if _PLACE.split(row, 1)[0] not in texts]
+    for row in found.stdout.split(b"\n")[:-1]:
+        number, _, line = row.partition(b":")
+        if number.isdigit():
+            file = bisect_left(ends, int(number)) - 1
+            rows.append(b"%s:%d:%s" % (names[file], int(number) - ends[file], line))
+    code = int(not rows) if _is_sound(found) else found.code
+    return replace(found, code=code, stdout=b"".join(row + b"\n" for row in rows))
 
 
 def _hash(read: Read, result: CommandResult) -> str:
