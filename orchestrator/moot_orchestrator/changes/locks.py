@@ -65,6 +65,9 @@ class _Lock:
         self.text = text
         self.packages: dict[tuple[tuple[str, ...], str], _Package] = {}
         self._ends = [end.start() for end in re.finditer("\n", text)]
+        rows = reversed([*re.finditer(r"\S[^\r\n]*", text)])
+        self._starts = {row[0]: row.start() for row in rows}
+        """Where each line first stands. Searching the text for every package is quadratic."""
         root = self._add(_Package(()))
         if text:
             self._walk(_parsed(path, text), root, ())
@@ -72,11 +75,9 @@ class _Lock:
     def line(self, package: _Package, fields: Sequence[_Field] = ()) -> int:
         """Where the first of these fields stands, or else the package."""
         key = package.key
-        starts = (
-            f'name = "{key}"\nversion = "{package.version}"',
-            *(f'"{key}": {{', f'"name": "{key}"', f'name = "{key}"', f" {key}:", key),
-        )
-        start = next((at for text in starts if (at := self.text.find(text)) >= 0), 0)
+        heads = (f'"{key}": {{', f'"name": "{key}",', f'name = "{key}"', f"{key}:", f"'{key}':")
+        start = next((self._starts[head] for head in heads if head in self._starts), None)
+        start = max(self.text.find(key), 0) if start is None else start
         found = (self.text.find(each.value.strip('"'), start) for each in fields[:1])
         return bisect_left(self._ends, max(start, next(found, start))) + 1
 

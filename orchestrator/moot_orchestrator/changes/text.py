@@ -9,7 +9,7 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )
-_WIDE = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|[^\n]*+(?:\n\0|(?<=\0)\n)")
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 # Every other byte of Japanese kana in UTF-16 is the digit 0, so that is no sign of plain text.
 _PLAIN_TEXT = re.compile(rb"[ -/1-~\t\n]{20}")
 # One letter beside a byte that is not ASCII spells no command. Punctuation or two letters may.
@@ -39,7 +39,8 @@ def encoding_of(content: bytes) -> str:
 
 def _may_be_wide(content: bytes) -> bool:
     """A script could hide behind a byte order mark, since reading it as UTF-16 would garble it."""
-    return bool(_WIDE.match(content)) and not _PLAIN_TEXT.search(content)
+    wide_ends = 2 * max(content.count(b"\n\0"), content.count(b"\0\n")) > content.count(b"\n")
+    return (wide_ends or content.startswith(_WIDE_MARKS)) and not _PLAIN_TEXT.search(content)
 
 
 def holds_wide_text(content: bytes) -> bool:
