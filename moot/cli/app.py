@@ -13,10 +13,11 @@ from typing import Annotated
 import typer
 
 from moot.cli.flags import PlainCommand, PlainGroup
-from moot.cli.output import say
+from moot.cli.output import mask_logs, say
 from moot_orchestrator import VERSION
 from moot_orchestrator.engine.registry import BUILT_IN
 from moot_orchestrator.errors import MootError
+from moot_orchestrator.masking import hold
 
 # Each is `module.function` in this package, under its heading in the help. A built-in flow that
 # works on a text, other than a plan, gets a command of its name.
@@ -77,6 +78,8 @@ def run() -> None:
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115 (open until exit)
+    hold(os.environ)
+    mask_logs()
     debug = bool(os.environ.get("MOOT_DEBUG"))
     if debug:
         logging.basicConfig()

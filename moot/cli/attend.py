@@ -26,6 +26,7 @@ from moot.reports.views.words import badge, cost, duration
 from moot.service.options import ReportOptions
 from moot.service.runs import NotDelivered, RunHandle
 from moot_orchestrator.errors import Conflict, InputError, MootError, NotFound
+from moot_orchestrator.masking import masked
 from moot_orchestrator.records import Event, Run, Step, Usage
 from moot_orchestrator.results import Report
 
@@ -89,7 +90,7 @@ def _answer_at_terminal(client: Client, report: Report, shown: list[Block]) -> b
     if not (report.pause and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     # Each question is preceded by what is new since the last.
-    body = list(account(report))
+    body = list(account(masked(report)))
     same = next(
         (n for n, (a, b) in enumerate(zip(body, shown, strict=False)) if a != b), len(shown)
     )

@@ -1,6 +1,5 @@
 """The commands that read many runs: `runs`, `diff` and `stats`."""
 
-import json
 import shutil
 import sys
 import time
@@ -16,7 +15,7 @@ from moot.cli.output import display, say, write
 from moot.clients.base import Filters, ListedRun
 from moot.clients.connect import connect
 from moot.reports.blocks import Line, Paragraph, Span, Table, one_line
-from moot.reports.formats import markdown, text
+from moot.reports.formats import as_json, markdown, text
 from moot.reports.views import comparison
 from moot.reports.views.words import badge, cost, count, duration
 from moot.service.options import moment
@@ -77,7 +76,7 @@ def runs(
         found = client.runs(limit, **filters)
     if format == "json":
         listed = [{"run": run.id} | run.model_dump(mode="json") for run in found]
-        write(json.dumps(listed, indent=2) + "\n")
+        write(as_json(listed))
     elif not found and any(filters.values()):
         say("No run matches. `moot runs` lists them all.")
     elif not found:
@@ -137,7 +136,7 @@ def diff(
         raise InputError("Name at least two runs to compare; `moot runs` lists them.")
     reports = [_report(name) for name in runs]
     if format == "json":
-        write(json.dumps(comparison.summaries(reports), indent=2) + "\n")
+        write(as_json(comparison.summaries(reports)))
     elif format == "markdown":
         write(markdown.write(comparison.view(reports)))
     else:
@@ -185,7 +184,7 @@ def stats(
         unused = {label for labels in LABELS.values() for label in labels} - {*LABELS[by]}
         rows = [score.model_dump(mode="json", exclude=unused) for score in scores]
         document = {"schema": 1, "runs": len(runs), "older_runs": more, PLURALS[by]: rows}
-        write(json.dumps(document, indent=2) + "\n")
+        write(as_json(document))
     elif not runs and since:
         say(f"There are no runs in that time (--since {since}).")
     elif not runs:

@@ -1,9 +1,11 @@
 """Reports go to standard output; everything else, to standard error."""
 
+import contextlib
+import logging
 import os
 import sys
 from collections.abc import Iterable
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console
 
@@ -12,6 +14,7 @@ from moot.reports.formats import text
 from moot.reports.views.document import last_screen, view
 from moot.service.options import STANDARD_OUTPUT, ReportOptions, save_text
 from moot_orchestrator.errors import InputError
+from moot_orchestrator.masking import mask
 from moot_orchestrator.results import Report
 
 
@@ -21,6 +24,23 @@ def say(message: str) -> None:
     except OSError:
         # A closed terminal must not stop a run from being wound up.
         _give_up(sys.stderr)
+
+
+def mask_logs() -> None:
+    """Mask each record as it is made, since libraries such as uvicorn bring their own handlers."""
+    make = logging.getLogRecordFactory()
+
+    def make_masked(*args: Any, **fields: Any) -> logging.LogRecord:
+        record = make(*args, **fields)
+        # A message that does not fit its arguments is for the handler to report.
+        with contextlib.suppress(TypeError, ValueError, KeyError):
+            if (shown := mask(message := record.getMessage())) != message:
+                record.msg, record.args = shown, ()
+        if record.exc_info and record.exc_info[0]:
+            record.exc_text = mask(logging.Formatter().formatException(record.exc_info))
+        return record
+
+    logging.setLogRecordFactory(make_masked)
 
 
 def write(content: str) -> None:

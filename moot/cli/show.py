@@ -18,6 +18,7 @@ from moot.service.options import STANDARD_OUTPUT, ReportOptions, save_text
 from moot.service.runs import Surroundings
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Finding, Report
 
 
@@ -39,7 +40,7 @@ def show(
     shown = ReportOptions.take(given)
     settings = Settings.load()
     with closing(connect(settings)) as client:
-        report, finding = look_up(client, name, run)
+        report, finding = masked(look_up(client, name, run))
         if export:
             write_folder(client, report, export)
             say(f"The run's folder is {export}")

@@ -10,6 +10,7 @@ from typing import ClassVar, Literal, Self
 
 from moot_orchestrator.changes.working import ensure_clone, fetch_pull
 from moot_orchestrator.errors import MootError
+from moot_orchestrator.masking import hold
 from moot_orchestrator.records import Record, Severity
 
 STATUS_NAME = "moot"
@@ -141,6 +142,7 @@ class Forge(ABC):
 
     def __init__(self, host: Host, repository: str, notify: Callable[[str], None]) -> None:
         self.host, self.repository, self.notify = host, repository, notify
+        hold({"the forge's token": host.token})
 
     def __enter__(self) -> Self:
         return self

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from moot.forges.notes import Note, clip, of_comment
+from moot.forges.notes import Note, clip, masked_ledger, of_comment, split_note
 from moot.reports.blocks import Block, Bullets, Code, Heading, Line, Paragraph, Span
 from moot.reports.formats import alerts, markdown
 from moot.reports.views import findings as views
@@ -13,6 +13,7 @@ from moot.reports.views.frame import ending, seats_and_notes
 from moot.reports.views.words import badge, count, qualifier
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.findings.ledger import Noted
+from moot_orchestrator.masking import learned, masked, secrets_in
 from moot_orchestrator.results import Finding, Report
 
 BODY_LIMIT = 65_536
@@ -22,6 +23,7 @@ _RESERVED_BYTES = 1000
 """For the folds' tags, and the notice of what was left out."""
 # A fenced block, or a code span that Markdown's writer would give as plain text.
 _CODE = re.compile(r"```(?:[\w+#-]*\n)?(.*?)```|`([^`\n]+)`", re.DOTALL)
+_ESCAPE = re.compile(rf"{markdown.JOINER}|\\(?=[`*\[\]|~$_#+=-])")
 
 
 class Part(NamedTuple):
@@ -35,6 +37,7 @@ def comment(finding: Finding, suggestion: str = "", covers: str | None = None) -
 
     `suggestion` is Markdown, and takes the place of the patch.
     """
+    finding = masked(finding)
     state = finding.status
     state_words = f"{state}, {views.basis(finding)}" if finding.stands else state
     if finding.history == "resolved":
@@ -59,6 +62,7 @@ def summary(
     ledger: Noted = NO_ENTRIES,
 ) -> str:
     """`inline` has the ids of the findings with a comment. `ledger` must fit its note."""
+    report = masked(report)
     shortfalls = alerts.shortfalls(report)
     verdict = report.verdict or "nothing to review"
     also = ", and INCOMPLETE" if shortfalls and verdict != "INCOMPLETE" else qualifier(report)
@@ -86,6 +90,22 @@ def summary(
     facts = [*seats_and_notes(report), *list(ending(report.but(caveats=(), detail="")))[1:]]
     parts += [_part(block, fold="Seats, notes and cost") for block in facts]
     return _fit(Note(head=head, ledger=ledger), parts)
+
+
+def remasked(body: str) -> str:
+    """A text that Moot has posted, with the secrets masked that an older Moot left in it."""
+    note, rest = split_note(body)
+    shown = note and note.but(findings=masked(note.findings), ledger=masked_ledger(note.ledger))
+    start = shown.line() if shown and shown != note else body[: len(body) - len(rest)]
+    # The rules must read the text as it was before it was escaped.
+    escapes = {found.start() for found in _ESCAPE.finditer(rest)}
+    places = [n for n in range(len(rest)) if n not in escapes]
+    parts, done = [start], 0
+    for secret in secrets_in("".join(rest[n] for n in places), learned(note)):
+        # With the joiner, a bracket that follows makes no link of the marker.
+        parts += [rest[done : places[secret.start]], secret.marker, markdown.JOINER]
+        done = places[secret.end - 1] + 1
+    return "".join([*parts, rest[done:]])
 
 
 def _scope(report: Report, head: str) -> Line:

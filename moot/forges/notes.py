@@ -8,6 +8,7 @@ import base64
 import bisect
 import lzma
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -25,10 +26,12 @@ from moot_orchestrator.findings.ledger import (
     Ruled,
     Tried,
     by_finding,
+    claim_mark,
     said,
 )
 from moot_orchestrator.findings.state import last_states
 from moot_orchestrator.findings.verdict import blocks
+from moot_orchestrator.masking import masked
 from moot_orchestrator.records import Record, Severity
 from moot_orchestrator.results import Claim, Finding, Proof
 
@@ -79,6 +82,42 @@ def read_note(body: str) -> Note | None:
         return note.but(ledger=Noted(missing="unreadable"))
 
 
+def split_note(body: str) -> tuple[Note | None, str]:
+    """The note, and the text after it."""
+    found = _NOTE.match(body)
+    return read_note(body), body[found.end() if found else 0 :]
+
+
+def masked_ledger(ledger: Noted) -> Noted:
+    """Without its secrets, and with every block. A store's whole entry replaces a masked one."""
+    shown = masked(ledger)
+    if shown == ledger:
+        return ledger
+    pairs = list(zip(ledger.entries, shown.entries, strict=True))
+    # By finding, and by a masked claim's mark, the marks of the claims that now read so.
+    marks: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for old, new in pairs:
+        if isinstance(old, Claimed) and isinstance(new, Claimed):
+            for claim, as_shown in zip(old.said.claims, new.said.claims, strict=True):
+                marks[old.finding][claim_mark(as_shown)].add(claim_mark(claim))
+    entries = []
+    for old, new in pairs:
+        if isinstance(new, Ruled):
+            asked = set(new.covers)
+            covered = {mark for mark, were in marks[new.finding].items() if were <= asked}
+            if (covers := asked - marks[new.finding].keys() | covered) != asked:
+                new = new.but(covers=tuple(sorted(covers)))
+        elif isinstance(new, Tried) and isinstance(old, Tried):
+            # A masked script is another script. That the finding was proved is still true.
+            if new.proof.script != old.proof.script:
+                new = new.but(proof=new.proof.but(script=""))
+            new = new if new.patch == old.patch else new.but(patch=None)
+        elif isinstance(new, Offered) and new != old:
+            continue
+        entries.append(new if new == old else new.but(complete=False))
+    return shown.but(entries=tuple(entries))
+
+
 def of_comment(finding: Finding) -> Finding:
     """Enough to know a comment's finding again, even if the summary was never posted."""
     facts = finding.model_dump(include={"status", "anchored"})
@@ -89,6 +128,7 @@ def of_comment(finding: Finding) -> Finding:
 
 def fitted(ledger: Noted, fail_on: Severity) -> Noted:
     """Texts are shortened first, then what never blocked is left out, and only then blockers."""
+    ledger = masked_ledger(ledger)
     if _fits(ledger):
         return ledger
     found = by_finding(ledger.entries).values()

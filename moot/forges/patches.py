@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from moot.reports.blocks import clean
+from moot_orchestrator.masking import MARK
 from moot_orchestrator.records import digest
 from moot_orchestrator.results import Finding
 
@@ -62,7 +63,7 @@ def suggestion(finding: Finding, tree: str) -> Suggestion | None:
     found = hunks(patch[header.end() :])
     # A fence would end the block early, and GitLab's comments cannot hold a line like a command.
     unfit = clean(patch) != patch or re.search(r"(?m)```|^.[ \t]*/\w|^[^-+ @di\n]", patch)
-    if header[1] != finding.file or len(found) != 1 or unfit:
+    if header[1] != finding.file or len(found) != 1 or unfit or MARK in patch:
         return None
     [hunk] = found
     old, new, at = hunk.side("+"), hunk.side("-"), finding.line - hunk.old_start

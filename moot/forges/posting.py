@@ -12,6 +12,7 @@ from moot_orchestrator.findings import old_formats
 from moot_orchestrator.findings.ledger import Claimed, Dismissed, Entry, Noted, by_finding, entry_id
 from moot_orchestrator.findings.state import dismissing, last_states
 from moot_orchestrator.findings.verdict import reaches
+from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Finding, Gate, Report
 
 MAX_INLINE = 30
@@ -28,6 +29,7 @@ class PostedReview:
     def __init__(self, forge: Forge, request: Request) -> None:
         self._forge, self._request = forge, request
         self._ledger = Noted()
+        self._rewritten: set[tuple[str, int]] = set()
         self._read()
 
     def noted(self, content_of: Callable[[str], Mapping[str, str]] = lambda head: {}) -> Noted:
@@ -66,13 +68,14 @@ class PostedReview:
 
     def post(self, report: Report, ledger: Noted) -> str:
         """Returns the summary's URL. After a failure half way, posting again completes it."""
-        self._ledger = ledger
+        report, self._ledger = masked(report), ledger
         head, remarks = self._request.head, []
         if (latest := self._forge.request(self._request.number).head) != head:
             if self._note.head == latest:
                 raise Superseded("The pull request has moved on, and has a newer review already.")
             remarks.append(f"The pull request has since moved to `{latest[:12]}`: not reviewed.")
         commented = self._update_comments(report)
+        self._mask_the_rest()
         lines = self._forge.commentable(self._request)
         in_diff = [
             finding
@@ -173,7 +176,17 @@ class PostedReview:
         self._edit(self._summary, summary)
         return self._summary.url
 
+    def _mask_the_rest(self) -> None:
+        """An older Moot masked nothing, and its texts outlast the findings that they are about."""
+        me = self._forge.me()
+        for post in self._everything:
+            # The account may be a person's, whose own comments are not Moot's to edit.
+            own = me and post.author.name == me and post.body.startswith("<!-- moot")
+            if own and post != self._summary and (post.kind, post.id) not in self._rewritten:
+                self._edit(post, bodies.remasked(post.body))
+
     def _edit(self, post: Comment, body: str) -> None:
+        self._rewritten.add((post.kind, post.id))
         if body.strip() != post.body.strip():
             self._forge.edit(self._request, post, body)
 

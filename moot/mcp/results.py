@@ -11,6 +11,7 @@ from typing import Any
 from moot.reports.blocks import clean
 from moot.reports.views.findings import gate_of
 from moot_orchestrator.findings.verdict import can_block
+from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Finding, Gate, Report
 
 Json = dict[str, Any]
@@ -38,6 +39,7 @@ CONCLUSIONS = {
 
 def summary(report: Report, outdated: Sequence[str] | None = ()) -> Json:
     """`outdated`: the paths edited since the snapshot, or None if the run cannot vouch."""
+    report = masked(report)
     done = report.state == "finished"
     approved = done and report.verdict == "APPROVED" and report.flow in GATES
     approved = approved and outdated is not None and not outdated

@@ -22,6 +22,7 @@ from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.snapshot import changed_since
 from moot_orchestrator.engine.registry import BUILT_IN
 from moot_orchestrator.errors import Conflict, InputError, MootError, NotFound
+from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Report
 
 
@@ -58,7 +59,7 @@ class Session:
         if tool == "ask" or TOOLS[tool].flow:
             return self._start_once(tool, arguments)
         if tool == "finding":
-            report = self._review_with(arguments).report()
+            report = masked(self._review_with(arguments).report())
             finding = report.only(arguments["finding"])
             head = f"{finding.id}: {finding.severity}, {finding.status}, at {finding.place}\n"
             return results.page(report, head + text.plain(detail(finding)), arguments["offset"])

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from moot_orchestrator.masking import mask
+
 Style = Literal["", "strong", "dim", "code", "good", "warn", "bad"]
 
 # Control characters, and those that reorder or hide the text around them.
@@ -83,8 +85,8 @@ Block = Heading | Paragraph | Fields | Bullets | Table | Code
 
 
 def clean(text: str) -> str:
-    """The text with whatever a terminal would act on spelled out."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    """The text with its secrets masked, and whatever a terminal would act on spelled out."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], mask(text).replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:

@@ -1,20 +1,29 @@
 """A run as a folder that a person can read: its input, every prompt and reply, and the report."""
 
+import contextlib
+import json
 import re
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 from moot.clients.base import Client
-from moot.reports.formats import render
+from moot.reports.formats import as_json, render
 from moot_orchestrator.errors import InputError
+from moot_orchestrator.masking import learned, mask, masked
 from moot_orchestrator.records import digest
 from moot_orchestrator.results import Report
 from moot_orchestrator.store.migrations import FORMAT, pending
 
 
-def export(client: Client, report: Report, folder: Path) -> None:
-    def write(name: str, text: str) -> None:
-        if text:
+def export(client: Client, report: Report, folder: Path, *, private: bool = False) -> None:
+    """In a `private` folder, which stays beside the store, only the report is masked."""
+    known = {} if private else learned(report)
+
+    def write(name: str, whole: str) -> None:
+        if text := whole if private else _masked(name, whole, known):
+            # Nobody must apply a patch that has a marker in place of a secret.
+            name += ".masked" if name.endswith(".patch") and text != whole else ""
             path = folder.joinpath(*map(_safe, name.split("/")))
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, "utf-8", errors="replace", newline="")
@@ -50,6 +59,15 @@ def export(client: Client, report: Report, folder: Path) -> None:
         raise InputError(f"Cannot write the run's folder {folder}: {error.strerror}.") from error
 
 
+def _masked(name: str, text: str, known: Mapping[str, str]) -> str:
+    """JSON is masked as data, since its escapes would hide a secret."""
+    if name.endswith(".json"):
+        with contextlib.suppress(ValueError):
+            data = json.loads(text)
+            return text if (shown := masked(data)) == data else as_json(shown)
+    return mask(text, known)
+
+
 def _stamp(folder: Path) -> None:
     """Refuse a newer format. The files have the same names and places in all formats so far."""
     stamp = folder / "FORMAT"
@@ -60,5 +78,5 @@ def _stamp(folder: Path) -> None:
 
 def _safe(name: str) -> str:
     """The name made safe as one part of a path, since a key can hold words that an agent chose."""
-    safe = re.sub(r"[^\w.+-]|^\.", "_", name) or "_"
+    safe = re.sub(r"[^\w.+-]|^\.", "_", mask(name)) or "_"
     return safe if len(safe) <= 60 else f"{safe[:50]}-{digest(name)[:9]}"

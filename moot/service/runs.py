@@ -101,7 +101,8 @@ class RunHandle:
     def keep_folder(self, report: Report) -> None:
         """Write the run's readable folder into the state folder."""
         if not self.ready:
-            export(self._client, report, self.where.settings.state() / "runs" / self.id)
+            folder = self.where.settings.state() / "runs" / self.id
+            export(self._client, report, folder, private=True)
 
     def ready_to_go_on(self) -> None:
         """Load the run's flow, and stop if `allow` no longer covers its seats."""

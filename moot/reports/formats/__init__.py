@@ -5,6 +5,7 @@ import json
 import re
 from typing import Literal
 
+from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Report
 
 Format = Literal["text", "json", "markdown", "sarif", "rdjson", "codequality", "html"]
@@ -17,13 +18,13 @@ def render(report: Report, format: Format = "text") -> str:
     if format in ("sarif", "rdjson", "codequality"):
         from moot.reports.formats import alerts
 
-        return as_json(getattr(alerts, format)(report))
+        return as_json(getattr(alerts, format)(masked(report)))
     text: str = importlib.import_module(f"{__name__}.{format}").render(report)
     return text
 
 
 def as_json(data: object) -> str:
     # ASCII, so that no control character in a reply reaches a terminal.
-    text = json.dumps(data, indent=2) + "\n"
+    text = json.dumps(masked(data), indent=2) + "\n"
     # CI systems obey `##[` and `##vso[` anywhere in a log. Escaped, it is the same JSON.
     return re.sub(r"(?<=#)#(?=\w*\[)", r"\\u0023", text)

@@ -18,6 +18,7 @@ from moot.reports.views.timeline import live_seats, timeline
 from moot_orchestrator.changes.records import Change
 from moot_orchestrator.findings.revisions import revision_of
 from moot_orchestrator.findings.verdict import only_read
+from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Report
 
 LIMITS = {"findings": 100, "files": 200, "steps": 50, "lines": 2000, "blocks": 400}
@@ -69,7 +70,7 @@ def environment(*packages: str) -> jinja2.Environment:
 
 
 def render(report: Report) -> str:
-    values = run_page(report)
+    values = run_page(masked(report))
     filters = Markup("\n".join(map(_filter_rule, values["marks"].values())))
     page = environment().get_template("standalone.html")
     return page.render(values, policy=f"{POLICY} {_source(filters)}", filters=filters)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from moot.reports.formats import as_json, markdown, text
 from moot.reports.scorecard import DryRun, PanelScore, Scorecard, ScorecardFormat, Share
 from moot.reports.views import scorecard as views
+from moot_orchestrator.masking import masked
 
 WIDTH, HEIGHT = 720, 300
 """Of the plot's inner area."""
@@ -40,6 +41,7 @@ class Plot(NamedTuple):
 
 
 def render(document: Scorecard | DryRun, format: ScorecardFormat) -> str:
+    document = masked(document)
     if format == "json":
         return as_json(document.model_dump(mode="json"))
     if format == "markdown":

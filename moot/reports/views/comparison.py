@@ -19,6 +19,7 @@ from moot.reports.views.words import badge, cost, count, duration
 from moot_orchestrator.findings.grouping import LIKE, NEARBY_LINES, likeness, wording
 from moot_orchestrator.findings.identity import same_code
 from moot_orchestrator.findings.verdict import SEVERITIES
+from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Finding, Report
 
 CERTAIN = 2.0
@@ -121,6 +122,7 @@ def _summary(report: Report) -> dict[str, object]:
 
 
 def view(reports: Sequence[Report]) -> Iterator[Block]:
+    reports = masked(list(reports))
     runs = [_summary(report) | _amounts(report) for report in reports]
     rows: list[list[Line]] = []
     for name in ("title", "flow", "verdict", *JUDGMENT, "models", *_amounts(reports[0])):

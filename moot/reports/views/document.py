@@ -9,6 +9,7 @@ from moot.reports.views import findings, frame
 from moot.reports.views.summary import summary
 from moot.reports.views.words import count
 from moot_orchestrator.changes.render import listed
+from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Finding, Report
 
 Detail = Literal["brief", "nits", "all"]
@@ -20,6 +21,7 @@ Errors = dict[str, list[str]]
 
 
 def view(report: Report, detail: Detail) -> Iterator[Block]:
+    report = masked(report)
     failures = _errors(report)
     report = _pointing_to(report, failures)
     account = frame.account(report)
@@ -35,6 +37,7 @@ def view(report: Report, detail: Detail) -> Iterator[Block]:
 
 
 def last_screen(report: Report) -> Iterator[Block]:
+    report = masked(report)
     return frame.ending(report, summary(report))
 
 

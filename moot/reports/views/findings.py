@@ -8,6 +8,7 @@ from moot_orchestrator.config.providers import split_model
 from moot_orchestrator.findings.grouping import wording
 from moot_orchestrator.findings.revisions import REVISES, revision_of, rounds_of
 from moot_orchestrator.findings.verdict import only_read, reaches
+from moot_orchestrator.masking import MARK
 from moot_orchestrator.results import Finding, Gate, Report
 
 
@@ -88,7 +89,7 @@ def proof(finding: Finding) -> Iterator[Block]:
     else:
         fault = "shows nothing" if run.ran else "could not be tried"
         yield Paragraph([Span("Not proved.", "strong"), f" This script {fault}: {run.problem}."])
-    yield Code(run.script.rstrip(), "sh")
+    yield Code(run.script.rstrip() or "# It held a secret, so it was not kept.", "sh")
     if run.ran and run.change and run.change.output.strip():
         yield Paragraph(f"On the change it exited {run.change.code}, and printed:")
         yield Code(run.change.output.rstrip())
@@ -97,6 +98,8 @@ def proof(finding: Finding) -> Iterator[Block]:
     if finding.patch:
         command = Span(f"moot apply --finding {finding.id}", "code")
         yield Paragraph([Span("Tested patch.", "strong"), " To apply it: ", command])
+        if MARK in finding.patch:
+            yield Paragraph("A secret in it is masked here, so do not copy it.")
         yield Code(finding.patch.rstrip("\n"), "diff")
 
 

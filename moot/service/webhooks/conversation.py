@@ -12,6 +12,7 @@ from moot.service.webhooks import reviews
 from moot.service.webhooks.reviews import OverBudget, Served
 from moot.service.webhooks.tracking import Reply, Tracked, new_id
 from moot_orchestrator.errors import Conflict, InputError, NotFound
+from moot_orchestrator.masking import mask, masked
 
 MAX_ANSWER = 8000
 USAGE = (
@@ -98,7 +99,7 @@ def _explanation(served: Served, reply: Reply) -> str:
             return f"The question was not asked. {error}"
     if run is None or run.state == "running":
         return ""
-    said = served.client().report(run.id).outcome.get("answer")
+    said = masked(served.client().report(run.id)).outcome.get("answer")
     if not said:
         return "The agent gave no answer. Ask again to retry."
     rest = f"\n\nThe rest is in run `{run.id}`." if len(said) > MAX_ANSWER else ""
@@ -118,6 +119,6 @@ def _answered(forge: Forge, comments: Sequence[Comment], key: str) -> bool:
 
 
 def _body(key: str, text: str) -> str:
-    written = markdown.write(map(Paragraph, re.split(r"\n\s*\n", text)))
+    written = markdown.write(map(Paragraph, re.split(r"\n\s*\n", mask(text))))
     # GitLab would carry out a line such as /merge in Moot's name.
     return f"{_marker(key)}\n\n" + re.sub(r"(?m)^/", f"{markdown.JOINER}/", written)

@@ -22,6 +22,7 @@ from moot_orchestrator.config.files import load_keys
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.errors import ConfigError, MootError, NotFound, StoreError
 from moot_orchestrator.findings.ledger import DISMISSALS
+from moot_orchestrator.masking import mask
 from moot_orchestrator.records import digest
 from moot_orchestrator.store.base import Store
 
@@ -129,7 +130,7 @@ def _send_status(served: Served, forge: Forge, tracked: Tracked) -> None:
     status = shared_status(tracked, tracker.open())
     if status and status != tracker.sent(*commit):
         tracker.note_sent(*commit, None)  # As above: a call that fails may have taken effect.
-        forge.set_status(tracked.head, status.state, status.text, status.url)
+        forge.set_status(tracked.head, status.state, mask(status.text), status.url)
         tracker.note_sent(*commit, status)
 
 

@@ -1,5 +1,6 @@
 """Reading the user's configuration, the repository's, and the keys."""
 
+import contextlib
 import io
 import os
 import posixpath
@@ -16,6 +17,7 @@ from moot_orchestrator.config.checks import checked, nearest, read_secret, read_
 from moot_orchestrator.config.schema import UNTRUSTED, Config, ConfigFile, overlay
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.masking import hold
 
 HOST_ONLY = ("allow", "agents", "pool", "sandbox", "cluster", "forges")
 
@@ -56,7 +58,18 @@ def load_config(
         for model in models
         if base_url or model not in data.get("agents", {})
     }
-    return validate(overlay(data, flags), "The command line").but(notes=tuple(notes))
+    config = validate(overlay(data, flags), "The command line").but(notes=tuple(notes))
+    with contextlib.suppress(ConfigError):  # Whatever needs the keys reports a broken file.
+        hold(load_keys(settings), _key_variables(config))
+    return config
+
+
+def _key_variables(config: Config) -> set[str]:
+    agents, forges = config.agents.values(), config.forges.values()
+    names = [agent.key_env for agent in agents]
+    names += [h.env for agent in agents for h in agent.headers.values() if not isinstance(h, str)]
+    names += [name for f in forges for name in (f.token_env, f.app_key_env, f.secret_env)]
+    return set(filter(None, names))
 
 
 def with_repository(config: Config, read: Callable[[str], str | None]) -> tuple[Config, list[str]]:
@@ -104,7 +117,9 @@ def load_keys(settings: Settings) -> dict[str, str]:
         keys = cc_debate.read_keys(settings.config_path)
     for folder in (platformdirs.user_config_path("moot"), settings.config_path.parent):
         keys |= read_keys_file(folder / "keys.env")
-    return keys | {name: value for name, value in os.environ.items() if value}
+    keys |= {name: value for name, value in os.environ.items() if value}
+    hold(keys)
+    return keys
 
 
 def read_keys_file(path: Path) -> dict[str, str]:

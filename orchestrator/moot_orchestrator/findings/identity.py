@@ -15,6 +15,7 @@ from moot_orchestrator.findings.grouping import wording
 from moot_orchestrator.findings.ledger import Claimed, Entry, Ruled, opening
 from moot_orchestrator.findings.places import Places, clipped
 from moot_orchestrator.findings.verdict import SEVERITIES, highest, rank
+from moot_orchestrator.masking import MARK, stands_for
 from moot_orchestrator.records import digest
 from moot_orchestrator.results import Claim, Excerpt, Finding, Place
 
@@ -158,7 +159,8 @@ def repeats(findings: Sequence[Finding], known: Iterable[Known]) -> dict[str, st
     # The same words about other code are another defect, unless the known line was edited.
     for old in sorted(known, key=lambda old: (not old.finding.anchored, bool(old.dismissed))):
         for claim in old.finding.claims:
-            same = [new for new in by_words[claim.file, opening(claim)] if new.id not in found]
+            alike = by_words[claim.file, opening(claim)] or _unmasked(claim, findings)
+            same = [new for new in alike if new.id not in found]
             same = [new for new in same if old.may_be(new) and _in_its_place(old, claim, new)]
             if same and (old.finding.anchored or old.finding.id not in found.values()):
                 found[min(same, key=lambda new: abs(new.line - claim.line)).id] = old.finding.id
@@ -176,6 +178,12 @@ def same_code(old: Finding, new: Finding) -> bool:
     if was is None or now is None or was == now:
         return True
     return was.scope == now.scope and not was.twin and old.code != new.code
+
+
+def _unmasked(claim: Claim, findings: Sequence[Finding]) -> list[Finding]:
+    """Those that say what a claim said before it was masked for a pull request's note."""
+    here = (new for new in findings if new.file == claim.file) if MARK in claim.claim else ()
+    return [new for new in here if stands_for(wording(claim.claim), wording(new.claim))]
 
 
 def _in_its_place(known: Known, claim: Claim, new: Finding) -> bool:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from moot_orchestrator.changes.records import FileChange, Hunk, Row, line_mark
 from moot_orchestrator.findings.outline import Outline
+from moot_orchestrator.masking import MARK, stands_for
 from moot_orchestrator.records import digest
 from moot_orchestrator.results import DiffLine, Excerpt, Finding, Locator, Place
 
@@ -59,7 +60,12 @@ class Places:
 
     def find(self, path: str, code: str) -> list[int]:
         """The lines that hold this line of an excerpt, however they are indented."""
-        return self.marked(path, line_mark(code))
+        found = self.marked(path, line_mark(code))
+        if found or MARK not in code:
+            return found
+        # It was read from a pull request's note, which is masked.
+        lines = enumerate(self.lines(path) or (), 1)
+        return [n for n, text in lines if stands_for(code, clipped(text).strip())]
 
     def marked(self, path: str, mark: str) -> list[int]:
         if path not in self._numbers:

@@ -29,6 +29,7 @@ from moot_orchestrator.findings.ledger import (
     said,
 )
 from moot_orchestrator.findings.verdict import blocks, covers, highest, reaches
+from moot_orchestrator.masking import stands_for
 from moot_orchestrator.records import Severity
 from moot_orchestrator.results import Dismissal, Finding, ProofRun, Status
 
@@ -145,10 +146,11 @@ def dismissing(entries: Sequence[Entry], name: str, given: Dismissal, tree: str 
 
 
 def fails_alike(one: ProofRun | None, other: ProofRun | None) -> bool:
-    def ending(run: ProofRun) -> tuple[int, str]:
-        return run.code, re.sub(r"\d+", "", run.output.strip().rpartition("\n")[2])
-
-    return bool(one and other and one.code and ending(one) == ending(other))
+    if not (one and other and one.code and one.code == other.code):
+        return False
+    a, b = (re.sub(r"\d+", "", run.output.strip().rpartition("\n")[2]) for run in (one, other))
+    # A run that was read from a pull request's note is masked.
+    return stands_for(a, b) or stands_for(b, a)
 
 
 def _says_gone(entry: Entry) -> bool:
@@ -290,7 +292,8 @@ class _Case:
     @cached_property
     def _proof(self) -> Tried | None:
         """The last one, unless it is void: it passed while the defect stood, or lost a dispute."""
-        if not self._proofs:
+        # A pull request's note keeps no script that holds a secret.
+        if not (self._proofs and self._proofs[-1].proof.script):
             return None
         proof = self._proofs[-1]
         passed = {r.tree for r in self.all(Reran) if r.proof == proof.id and r.result.code == 0}

@@ -6,6 +6,7 @@ import traceback
 from datetime import UTC, datetime
 
 from moot_orchestrator.errors import StoreError
+from moot_orchestrator.masking import masked
 
 _log = logging.getLogger("moot_worker")
 # Only these loggers are shown in full: any other could quote a key or code. Celery's consumer says
@@ -57,4 +58,4 @@ class _JsonFormatter(logging.Formatter):
                 f"{frame.f_code.co_filename}:{number} in {frame.f_code.co_name}"
                 for frame, number in traceback.walk_tb(record.exc_info[2])
             ]
-        return json.dumps(line | getattr(record, "fields", {}))
+        return json.dumps(masked(line | getattr(record, "fields", {})))

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from moot_orchestrator.masking import mask
 from moot_sandbox import folders
 from moot_sandbox.interface import Backend, CommandResult
 from moot_worker.environments.cache import Abandoned, NotReady
@@ -99,6 +100,6 @@ def _check(what: str, result: CommandResult, advice: str = "") -> None:
         "timed_out": f"to end within {SECONDS // 60} minutes",
         "flooded": "by printing too much",
     }[result.ended]
-    output = (result.stdout + result.stderr).decode(errors="replace").strip()[-SHOWN_CHARS:]
+    output = mask((result.stdout + result.stderr).decode(errors="replace")).strip()[-SHOWN_CHARS:]
     ending = f"\nIts output ends: {output}" if output else ""
     raise NotReady(f"{what} failed {how}, so the code could only be read.{advice}{ending}")

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from moot_orchestrator.masking import hold
 from moot_orchestrator.records import Failure
 from moot_worker.agents.base import Task
 from moot_worker.gateway.limits import Halted
@@ -60,6 +61,8 @@ class Login:
             lock = os.open(path.parent, os.O_RDONLY)
             cleanup.callback(os.close, lock)
             content, held = self._wait_for_login(task, path, lock)
+            lent = content[self.section] if self.section else content
+            hold({name: value for name, value in lent.items() if isinstance(value, str)})
             if self.section:
                 tokens = content[self.section] | ({} if held else {self.refresh: ""})
                 content = {k: content[k] for k in self.other_fields if k in content}
