@@ -1,5 +1,7 @@
 """A review that did not happen is never green."""
 
+import pytest
+
 from tests.support.mock_model import MockModel, Reply
 
 FAULTS = """
@@ -127,3 +129,23 @@ def test_seats_that_one_model_refuses_go_to_the_other(moot):
     agents = {seat["agent"] for seat in done.report["seats"] if seat["state"] == "delivered"}
     assert (done.code, agents - {"ruff"}) == (0, {"openai:gpt-5.5"})
     assert any("moved from anthropic:claude-opus-5-5" in note for note in done.report["notes"])
+
+
+@pytest.mark.parametrize("model", ["", '[agents.gpt]\nmodel = "openai:gpt-5.5"\n'])
+def test_an_analyser_is_no_panel_for_want_of_a_model(local, model):
+    local.configure(f'{model}[seats.lint]\nagent = "ruff"\n')
+    done = local("review")
+    assert (done.code, "OPENAI_API_KEY" in done.err) == (2, True)
+    assert local("review", "--seats", "lint").code == 0
+
+
+def test_an_analyser_does_not_stand_in_for_a_model_that_did_not_sit(local):
+    local.configure(
+        'default_seats = ["ruff", "sql"]\n'
+        '[seats.sql]\nagent = "openai:gpt-5.5"\nwhen = "auto"\npaths = ["*.sql"]\n'
+    )
+    with MockModel() as mock:
+        local.keys = mock.env("openai")
+        done = local.json("review")
+    assert (done.code, mock.requests) == (3, [])
+    assert "only an analyser read it" in done.report["gate"]["gaps"][0]

@@ -149,7 +149,9 @@ class Seating:
             problems += [f"{o.name}: {o.problem}" for o in self._candidates if o.problem]
         if problems:
             raise ConfigError("\n".join(dict.fromkeys(problems)))
-        if all(seat.agent.problem for seat in panel):
+        # An analyser is a whole panel only if no model was to sit beside it.
+        models = [seat for seat in panel if seat.agent.kind != "analyser"]
+        if all(seat.agent.problem for seat in models or panel):
             allow_list.require(panel if self.pool else (), self.agent)
             raise ConfigError(self._nobody())
 

@@ -47,7 +47,7 @@ def review_round(request: ChangesetRequest, briefing: Briefing) -> tuple[Result,
 
     # Review.
     parts, claims = review(briefing, plan, tokens, content.id, content.places, request.quorum)
-    read = coverage.coverage(shown, parts, request.quorum)
+    read = coverage.coverage(shown, parts, request.quorum, request.panel)
     draft(result := _tally(request, briefing, decisions, parts, plan, content.id))
 
     # Merge the claims, with each other and with the findings of earlier reviews.
@@ -145,7 +145,9 @@ def _tally(
     """Who has read what."""
     change, look = request.change, request.second_look
     shards: list[Shard] = [shard for shard, _ in plan]
-    rows = coverage.coverage(look.files if look else briefing.files, parts, request.quorum)
+    rows = coverage.coverage(
+        look.files if look else briefing.files, parts, request.quorum, request.panel
+    )
     # Of a change in several shards, only the pass across them has seen the whole.
     whole = (part.step for part in parts if len(shards) == 1 or not part.files)
     said = (step.reply.get("summary") for step in whole if step and step.reply)

@@ -43,7 +43,7 @@ def review_request(start: Start, options: ChangesetOptions) -> ChangesetRequest:
             raise
         change = start.guided(change)
 
-    chosen = seating.chosen() or _analysers_alone(seating)
+    chosen = seating.chosen()
     panel = chosen or _lenses(seating)
     verifiers = seating.verifiers()
     seating.require([*chosen, *verifiers], panel)
@@ -79,8 +79,3 @@ def _lenses(seating: Seating) -> list[Seat]:
     lenses = [seating.lens(name) for name in names]
     own = [seat for seat in seating.configured() if seat.name.lower() not in names]
     return [*lenses, *(seat for seat in own if seat.when == "auto" or seating.choice.everyone)]
-
-
-def _analysers_alone(seating: Seating) -> list[Seat]:
-    """With no agent that can take a lens, the configured analyser seats are the panel."""
-    return [] if seating.pool else [s for s in seating.configured() if s.agent.kind == "analyser"]

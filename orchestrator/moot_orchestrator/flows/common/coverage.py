@@ -9,6 +9,8 @@ from moot_orchestrator.flows.common.sizing import SeatDecision
 from moot_orchestrator.records import Seat, Step
 from moot_orchestrator.results import CoverageRow, SeatRow, seat_row
 
+ONLY_ANALYSED = "only an analyser read it; seat a model that sits on every change"
+
 
 class Part(NamedTuple):
     """One seat's work on some files. Its step is None while it is only planned."""
@@ -35,19 +37,20 @@ def seat_rows(decisions: Iterable[SeatDecision], parts: Sequence[Part]) -> list[
 
 
 def coverage(
-    files: Sequence[FileChange], parts: Sequence[Part], quorum: int | None
+    files: Sequence[FileChange], parts: Sequence[Part], quorum: int | None, panel: Iterable[Seat]
 ) -> list[CoverageRow]:
+    needs_model = any(seat.agent.kind != "analyser" for seat in panel)
     # A large file is spread over shards, and each piece needs its reviewers.
     steps: dict[str, list[tuple[Part, FileChange]]] = defaultdict(list)
     for part in parts:
         for piece in part.files:
             if part.seat.agent.reads(piece.path):
                 steps[piece.path].append((part, piece))
-    return [_covered(file, steps[file.path], quorum) for file in files]
+    return [_covered(file, steps[file.path], quorum, needs_model) for file in files]
 
 
 def _covered(
-    file: FileChange, work: Sequence[tuple[Part, FileChange]], quorum: int | None
+    file: FileChange, work: Sequence[tuple[Part, FileChange]], quorum: int | None, needs_model: bool
 ) -> CoverageRow:
     row = CoverageRow(
         state="failed", **file.model_dump(include={"path", "old_path", "added", "removed"})
@@ -63,13 +66,13 @@ def _covered(
     row = row.but(
         seats=tuple(dict.fromkeys(p.seat.name for p, _ in done if p.seat.name not in absent))
     )
-    fewest = _fewest_reviewers(file, [piece for _, piece in done])
-    # An analyser checks for a few patterns, so it cannot stand in for a seat that failed.
+    # An analyser checks for a few patterns, so it stands in for no model, absent or failed.
     counted = [piece for part, piece in done if part.seat.agent.kind != "analyser"]
+    fewest = _fewest_reviewers(file, counted if needs_model else [piece for _, piece in done])
     if fewest and (not absent or (quorum and _fewest_reviewers(file, counted) >= quorum)):
         return row.but(state="reviewed", reason=file.note)
     if not absent:
-        return row.but(reason="no seat sat on a part of it")
+        return row.but(reason="no seat sat on a part of it" if counted else ONLY_ANALYSED)
     too_long = any(part.step and part.step.failure == "too_long" for part, _ in work)
     advice = " (too long for the model; seat a larger one, or use --exclude)" if too_long else ""
     return row.but(reason=f"{', '.join(sorted(absent))} did not deliver{advice}")

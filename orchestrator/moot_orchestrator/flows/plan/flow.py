@@ -98,7 +98,7 @@ def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Re
         return Result(
             target=Target(digest=text_digest(text)),
             seats=tuple(seat_rows(decisions, parts)),
-            coverage=tuple(coverage([file], parts, quorum)),
+            coverage=tuple(coverage([file], parts, quorum, seats)),
             notes=request.notes,
         )
 
