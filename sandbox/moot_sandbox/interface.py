@@ -40,6 +40,8 @@ class Policy:
     """The path at which commands see the working directory, if the backend `moves_paths`."""
     inside: Mapping[str, Path] = field(default_factory=dict)
     """Read-only folders for the working directory, each shown over the empty one of its name."""
+    hidden: Sequence[Path] = ()
+    """Real paths within `mounts` or `inside`, whose content no command can read."""
     layers: Path | None = None
     """A folder of the caller's. Each command then writes to a layer of its own in it, over a
     working directory that stays as it is. `layout.takes_layers` says where that works."""

@@ -47,6 +47,7 @@ class MountedSandbox(BaseSandbox):
         self.inner_binds = [
             Bind(source, f"{self.workdir}/{name}") for name, source in self.inside.items()
         ]
+        self.inner_binds += self._covers()
         if policy.beside:
             self.beside = BESIDE
             self.binds.append(Bind(policy.beside.resolve(), self.beside))
@@ -59,6 +60,21 @@ class MountedSandbox(BaseSandbox):
             self.tmpfs.append(self.home)
         self.add_file("/etc/passwd", f"moot:x:{uid}:{gid}::{self.home}:/bin/sh\n")
         self.add_file("/etc/group", f"moot:x:{gid}:\n")
+
+    def _covers(self) -> list[Bind]:
+        """An empty file or folder over each hidden path, wherever that shows."""
+        if not self.policy.hidden:
+            return []
+        file, folder = self.root / "empty-file", self.root / "empty-folder"
+        file.touch()
+        folder.mkdir()
+        shown = [*self.inner_binds, *(Bind(path, str(path)) for path in self.mounts.paths)]
+        return [
+            Bind(folder if path.is_dir() else file, f"{top.target}/{path.relative_to(top.source)}")
+            for path in self.policy.hidden
+            for top in shown
+            if path.is_relative_to(top.source)
+        ]
 
     def _move_workdir(self, to: Path) -> None:
         """Mounts below that path are dropped, since the working directory would hide them."""

@@ -126,6 +126,8 @@ class SeatbeltSandbox(HostSandbox):
             rules.append(f"(allow file-read* file-map-executable file-write* (subpath {path}))")
             # Swapped for a link, the folder would lead Moot itself somewhere else.
             rules.append(f"(deny file-write-unlink (literal {path}))")
+        for path in parameters(self.policy.hidden):
+            rules.append(f"(deny file-read* (subpath {path}))")
         if self.policy.network or self.policy.checks_certificates:
             rules.append(TRUST)
         if self.policy.network:

@@ -123,6 +123,30 @@ def test_a_script_gets_nothing_else_of_the_checkout_and_changes_nothing(
     assert (fingerprint(checkout), server.asked) == (before, [])
 
 
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_packages_and_programs_are_lent_and_never_settings(tmp_path, elsewhere, either_way):
+    project = Project(tmp_path, BASE, CHANGE)
+    editable_venv(project.repo.path)
+    venv = ["bin/activate", "bin/activate.fish", "bin/postactivate", "bin/keys.sh", "pip.conf"]
+    venv += [
+        ".env",
+        "uv.toml",
+        "etc/conda/activate.d/a.sh",
+        "conda-meta/state",
+        "src/a/.git/config",
+    ]
+    node = [".npmrc", ".cache/build.js", ".package-lock.json"]
+    names = [*(f".venv/{name}" for name in venv), *(f"node_modules/{name}" for name in node)]
+    project.repo.write(dict.fromkeys(names, "canary") | {"node_modules/.pnpm/a/index.js": "lent"})
+    (project.repo.path / ".venv/bin/postactivate").chmod(0o755)
+    if elsewhere:
+        (project.repo.path / ".venv").rename(tmp_path / "venv")
+        (project.repo.path / ".venv").symlink_to(tmp_path / "venv")
+    search = f"grep -rl canary .venv/ node_modules {tmp_path}/venv 2>/dev/null"
+    search += "; cat node_modules/.pnpm/a/*"
+    assert project.outputs(search, f". .venv/bin/activate && {IMPORTS}") == ["lent", "change"]
+
+
 def test_a_folder_that_git_does_not_ignore_is_not_borrowed(tmp_path):
     project = Project(tmp_path, BASE | {".gitignore": ""}, CHANGE)
     project.repo.write({"node_modules/left/index.js": "mine"})

@@ -1,5 +1,6 @@
 """What this machine lends to a project: the checkout's dependencies, and the user's toolchains."""
 
+import os
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
@@ -10,10 +11,13 @@ from moot_orchestrator.changes.dependencies import lendable
 from moot_orchestrator.records import digest
 from moot_sandbox.mounts import exposure
 from moot_sandbox.programs import SYSTEM_PATH, install_mounts
+from moot_worker.environments.trees import is_direct
 from moot_worker.environments.workspace import Dependencies, is_venv
 
 TOOLS = {"package.json": ("node", "npm", "pnpm", "yarn"), "uv.lock": ("uv",), "go.mod": ("go",)}
 """Often installed outside the system's PATH. The list is fixed: a repository chooses no mount."""
+_NODE_OWN = (".bin", ".pnpm", ".store", ".bun", ".deno", ".prisma", ".modules.yaml", ".yarn-state")
+"""How the dotted names start that hold packages, or that a package manager needs to find them."""
 
 
 def borrow(checkout: Path, paths: Collection[str]) -> Dependencies:
@@ -34,6 +38,7 @@ def borrow(checkout: Path, paths: Collection[str]) -> Dependencies:
         key=digest(str(checkout), [(name, _stamps(source)) for name, source in shared.items()]),
         at=checkout,
         shared=shared,
+        hidden=tuple(path for top in {*shared.values(), *mounts} for path in _settings(top)),
         mounts=tuple(path for path in mounts if not path.is_relative_to(checkout)),
     )
 
@@ -49,6 +54,36 @@ def with_tools(dependencies: Dependencies, paths: Collection[str]) -> Dependenci
             mounts += needed
             folders.append(str(Path(found).parent))
     return replace(dependencies, mounts=tuple(mounts), tool_folders=tuple(dict.fromkeys(folders)))
+
+
+def _settings(folder: Path) -> list[Path]:
+    """All at the top of an installation, and in its `bin`, that is neither package nor program."""
+    folder = folder.resolve()
+    if is_venv(folder):
+        found = [
+            path
+            for path in folder.glob("*")
+            # Conda keeps variables, and its channels' tokens, in the two folders.
+            if path.name.startswith(".")
+            or path.name in ("etc", "conda-meta")
+            or not (path.is_dir() or path.name == "pyvenv.cfg")
+        ]
+        found += [
+            path
+            for path in folder.glob("bin/*")
+            if "activate" in path.name.lower() or not os.access(path, os.X_OK)
+        ]
+        found += folder.glob("src/*/.git")  # An editable clone's remote may hold a token.
+    elif folder.name == "node_modules" or (folder / ".bin").is_dir():
+        found = [
+            path
+            for path in folder.glob("*")
+            if (path.name.startswith(".") or path.is_file()) and not path.name.startswith(_NODE_OWN)
+        ]
+    else:
+        found = []
+    # What a link leads to is judged where it lies.
+    return [path for path in found if is_direct(path)]
 
 
 def _stamps(folder: Path) -> list[int]:

@@ -20,6 +20,8 @@ class Dependencies:
     """Where the tree stood when they were made. They hold that path, in links and scripts."""
     shared: Mapping[str, Path] = field(default_factory=dict)
     """Folders that every tree gets, read-only."""
+    hidden: tuple[Path, ...] = ()
+    """The user's settings among what is borrowed, where people keep keys."""
     copied: Mapping[str, Path] = field(default_factory=dict)
     """All else that a set-up left, such as a configured Makefile. Each tree gets its own copy."""
     mounts: tuple[Path, ...] = ()
@@ -76,6 +78,7 @@ class Workspace:
             (*mounts, *dependencies.mounts),
             workdir_at=dependencies.at,
             inside=dependencies.shared,
+            hidden=dependencies.hidden,
             layers=self.layers,
             beside=self.base,
         )
