@@ -24,7 +24,7 @@ skill = typer.Typer(cls=PlainGroup, no_args_is_help=True, help="Teach a coding a
 
 def init(
     yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Take all that works; ask nothing.")
+        bool, typer.Option("--yes", "-y", help="Ask nothing; take all that works but a login.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     source: Annotated[
@@ -49,20 +49,18 @@ def init(
         )
     if starter.is_taken(path) and not force:
         raise ConfigError(f"{path} exists. Edit it, or replace it with --force.")
+    asking = not yes and bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
     if source:
-        _convert(settings, source)
+        _convert(settings, source, asking)
     else:
-        _start(
-            settings,
-            asking=not yes and bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty(),
-        )
+        _start(settings, asking)
     if table := project.proposal(Path.cwd()):
         write(table)
     flag = f" --config {shlex.quote(str(path))}" if config else ""
     say(f"Wrote {path}\nNext: moot doctor{flag}")
 
 
-def _convert(settings: Settings, source: Path) -> None:
+def _convert(settings: Settings, source: Path, asking: bool) -> None:
     from moot.service import init as starter
     from moot_orchestrator.config import cc_debate
 
@@ -71,6 +69,10 @@ def _convert(settings: Settings, source: Path) -> None:
     theirs = settings.model_copy(update={"config": source})
     load_config(theirs)  # A missing persona file must stop it before anything is written.
     data, notes = cc_debate.convert(theirs.config_path, load_keys(theirs) | load_keys(settings))
+    for name, agent in data.get("agents", {}).items():
+        if agent.get("auth") == "login" and not _lends_login(name, asking):
+            del agent["auth"]
+    notes = [note for note in notes if not note.endswith(cc_debate.USES_LOGIN)]
     starter.save(settings.config_path, starter.converted(data, notes))
     for note in notes:
         say(f"Note: {note}")
@@ -87,6 +89,8 @@ def _start(settings: Settings, asking: bool) -> None:
     for each in found:
         if each.problem:
             say(f"Found {each.name}, which cannot run yet: {each.problem}")
+        elif each.agent.auth == "login":
+            chosen += [each] if _lends_login(each.name, asking) else []
         elif not asking:
             say(f"Using {each.about}")
             chosen.append(each)
@@ -106,9 +110,22 @@ def _start(settings: Settings, asking: bool) -> None:
     if not chosen:
         say(
             f"No agent is configured yet. Set one of {', '.join(KEY_NAMES)}, or sign in to codex "
-            "or claude; then run `moot init` again. `moot demo` needs neither. For Azure, "
+            "or claude; then run `moot init` at a terminal. `moot demo` needs neither. For Azure, "
             "Bedrock, Vertex or Ollama, fill in the example in the file."
         )
+
+
+def _lends_login(name: str, asking: bool) -> bool:
+    """Reviewed code can steer the program that holds it, so this takes a person's own yes."""
+    from moot.service.init import WITH_LOGIN
+
+    if asking:
+        return _ask(f"Use {name}, {WITH_LOGIN}? [y/N]", "y", "yes", "n", "no")[:1] == "y"
+    say(
+        f"{name} has no key, and your login is not used unasked. To use it, run "
+        "`moot init --force` at a terminal, without --yes."
+    )
+    return False
 
 
 def _ask(question: str, *answers: str) -> str:

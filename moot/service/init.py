@@ -51,6 +51,7 @@ EXAMPLES = """\
 # fail_on = "major"
 # exclude = ["vendor/"]
 """
+WITH_LOGIN = "with your login, which the program can read in its sandbox"
 GEMINI_LOGIN = (
     "Google no longer serves its login for individual accounts. Set GEMINI_API_KEY, or with a "
     "Code Assist licence, enable the agent in the configuration"
@@ -75,7 +76,7 @@ def find(keys: Mapping[str, str]) -> list[FoundAgent]:
         with_login = agent.but(auth="login")
         problem = agents.load(agent.kind).problem(agent, keys)
         if problem and not agents.load(agent.kind).problem(with_login, keys):
-            about = f"{name}, with your login, which the program can read in its sandbox"
+            about = f"{name}, {WITH_LOGIN}"
             doubt = GEMINI_LOGIN if agent.kind == "gemini" else ""
             found.append(FoundAgent(name, with_login, about, doubt))
         else:

@@ -83,10 +83,17 @@ def test_init_asks_at_a_terminal_and_finds_a_login(local):
     login = Path.home() / ".codex" / "auth.json"
     login.parent.mkdir()
     login.write_text(json.dumps({"tokens": {"refresh_token": "dummy"}}))
+    for flags in [(), ("--yes",)]:
+        done = local("init", "--force", *flags)
+        assert (agents_in(local.config), "not used unasked" in done.err) == ({}, True)
+    theirs = local.config.with_name("debate-acpx.json")
+    theirs.write_text(json.dumps({"reviewers": {"codex": {"agent": "codex"}}}))
+    assert local("init", "--force", "--yes", "--from", theirs).code == 0
+    assert "login" not in local.config.read_text()
     keyboard, terminal = pty.openpty()
     env = {"DEEPSEEK_API_KEY": "dummy"}
     process = local.start("init", "--force", stdin=terminal, stderr=terminal, env=env)
-    os.write(keyboard, b"what\nNo\n\nlocalhost\nm\nhttp://localhost:1/v1\nqwen3\n")
+    os.write(keyboard, b"what\nNo\ny\nlocalhost\nm\nhttp://localhost:1/v1\nqwen3\n")
     code = local.wait(process).code
     os.close(keyboard)
     os.close(terminal)
@@ -106,10 +113,13 @@ def test_a_converted_configuration_seats_the_same_panel_with_the_same_keys(local
     assert (done.code, "fable falls back" in done.err) == (0, True)
     assert "dummy-secret" not in done.err + local.config.read_text()
     before, after = (load_config(Settings(config=path)) for path in (theirs, local.config))
-    assert after == before.but(notes=(), allow=tuple(before.agents))
+    with_keys = {name: agent.but(auth="key") for name, agent in before.agents.items()}
+    assert after == before.but(notes=(), allow=tuple(before.agents), agents=with_keys)
 
     direct = local.json("review", "--dry-run", "--all", "--config", theirs)
-    assert direct.report["seats"] == local.json("review", "--dry-run", "--all").report["seats"]
+    converted = local.json("review", "--dry-run", "--all")
+    panels = [[(s["name"], s["agent"]) for s in one.report["seats"]] for one in (direct, converted)]
+    assert panels[0] == panels[1]
     assert direct.seat("executor")["state"] == "planned"
     assert any("fable falls back" in note for note in direct.report["notes"])
 

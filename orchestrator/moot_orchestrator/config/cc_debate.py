@@ -23,6 +23,7 @@ KINDS = {
     "antigravity": "agy",
     "opencode": "opencode",
 }
+USES_LOGIN = "use your login."
 LOGINS = {"codex": "openai", "claude": "anthropic", "gemini": "google"}
 EFFORTS = {"none": "low", "minimal": "low", "max": "xhigh"}
 SKEPTICS = {"fable": "skeptic-behaviour", "opus": "skeptic-arithmetic"}
@@ -189,7 +190,7 @@ class _Converter:
         agent = _non_empty(kind=kind, program=acp_program, model=model, vendor=vendor_of(label))
         if kind in LOGINS and not PROVIDERS[LOGINS[kind]].key(self._keys):
             agent["auth"] = "login"
-            self.notes.append(f"No {LOGINS[kind]} key is set, so {kind} seats use your login.")
+            self.notes.append(f"No {LOGINS[kind]} key is set, so {kind} seats {USES_LOGIN}")
         existing = next((n for n, same in self.agents.items() if same == agent), "")
         name = existing or _unused(name, self.agents)
         self.agents[name] = agent
