@@ -245,3 +245,24 @@ def test_tracking_the_local_default_branch_leaves_its_unpushed_commits_in(vault,
     stack.git("switch", "-c", "fix", "--track", "main")
     stack.commit("Fix", {"fix.py": "f\n"})
     assert list(files(vault, stack)) == ["fix.py", "unpushed.py"]
+
+
+def test_a_stale_local_base_does_not_bring_in_the_commits_of_others(vault, remote, tmp_path):
+    copy = clone(remote, tmp_path / "copy")
+    remote.commit("Somebody else's", {"theirs.py": "x\n"})
+    copy.git("fetch")
+    copy.git("switch", "-c", "mine", "origin/main")
+    copy.write({"mine.py": "x\n"})
+    assert list(files(vault, copy, base="main")) == ["mine.py"]
+    copy.commit("Mine", {"mine.py": "y\n"})
+    change = freeze(vault, copy.path, base="main")
+    assert [file.path for file in change.files] == ["mine.py"]
+    assert "main lacks 1 commit(s) of origin/main, which were not reviewed" in change.notes[0]
+
+    # Once pushed there, the branch's own work must not drop out of its review.
+    remote.git("pull", str(copy.path), "mine")
+    copy.git("fetch")
+    copy.commit("More", {"more.py": "x\n"})
+    change = freeze(vault, copy.path, base="main")
+    assert {file.path for file in change.files} == {"mine.py", "more.py", "theirs.py"}
+    assert "which are reviewed too" in change.notes[0]

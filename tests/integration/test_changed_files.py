@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from moot_orchestrator.changes import diff, worktree
@@ -158,3 +160,25 @@ def test_embedded_images_and_huge_old_lines_are_shortened_with_a_note(vault, rep
     assert len(shown) < 2000
     assert 'onload="evil()"' in shown
     assert "gone.js, near.js, p.html, seats were not shown" in change.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("rule", "content"),
+    [
+        ("working-tree-encoding=UTF-16LE eol=crlf", "a = 1\r\nb = 2\r\n".encode("utf-16-le")),
+        ("working-tree-encoding=UTF-16 text", "a = 1\nb = 2\n".encode("utf-16")),
+        ("working-tree-encoding=SHIFT-JIS", "a = '日本'\nb = 2\n".encode("shift_jis")),
+        ("ident", b"# $Id$\nb = 2\n"),
+        ("text eol=crlf", b"a = 1\r\nb = 2\r\n"),
+    ],
+)
+def test_what_git_calls_clean_is_unchanged(vault, repo, rule, content):
+    repo.commit("Convert", {".gitattributes": f"kept.ps1 {rule}\n", "kept.ps1": content})
+    file = repo.path / "kept.ps1"
+    file.unlink()
+    repo.git("checkout", "kept.ps1")
+    os.utime(file, (1e9, 1e9))
+    repo.write({"a.py": "x\n"})
+    assert list(files(vault, repo, base="HEAD")) == ["a.py"]
+    file.write_bytes(b"3".join(file.read_bytes().rsplit(b"2", 1)))
+    assert "+b = 3" in lines(files(vault, repo, base="HEAD")["kept.ps1"])

@@ -43,7 +43,7 @@ def find_range(
     if base == EMPTY_TREE:
         start = ""
     elif base:
-        start = finder.start_at(_named(repository, "--base (or MOOT_DIFF_BASE)", base))
+        start = finder.start_at(finder.named_base(base))
     elif staged or not finder.tip:
         start = finder.tip
     else:
@@ -59,9 +59,9 @@ def find_target(repository: Repository, base: str | None, head: str | None) -> t
     """
     if base == EMPTY_TREE:
         return "nothing", ""
-    if base:
-        return _named(repository, "--base (or MOOT_DIFF_BASE)", base)
     finder = _BaseFinder(repository, head)
+    if base:
+        return finder.named_base(base)
     if finder.tip:
         # Only a plan or the index gets this far without a base, and HEAD is no part of either.
         with suppress(InputError):
@@ -103,6 +103,40 @@ class _BaseFinder:
             if current == "current" and not head:
                 self.branch = ref.removeprefix("refs/heads/")
 
+    def named_base(self, name: str) -> _Ref:
+        """A branch that is behind its remote one stands for that, if the work started there."""
+        local = _named(self.repository, "--base (or MOOT_DIFF_BASE)", name)
+        remote = f"{self.repository.settings.get(f'branch.{name}.remote', 'origin')}/{name}"
+        commit = self.commits.get(f"refs/remotes/{remote}")
+        if not (self.tip and commit and self.commits.get(f"refs/heads/{name}") == local.commit):
+            return local
+        old, new = self._merge_base(local), self._merge_base(_Ref(remote, commit))
+        if not (old and new) or old == new or self.repository.count(f"{new}..{old}"):
+            return local
+        behind = f"{name} lacks {self.repository.count(f'{old}..{new}'):,} commit(s) of {remote}"
+        # They may be this very change, pushed there already.
+        if self._may_own(f"{old}..{new}", new):
+            self.notes.append(f"{behind}, which are reviewed too. To omit them: --base {remote}.")
+            return local
+        self.notes.append(f"{behind}, which were not reviewed. To include them: --base {old[:12]}.")
+        return _Ref(remote, commit)
+
+    def _may_own(self, commits: str, last: str) -> bool:
+        """Whether any of these commits may be this branch's own work."""
+        if f"refs/heads/{self.branch}" not in self.commits:
+            return last == self.tip
+        made = self._made_here()
+        # A branch that was only checked out here has no log of its work.
+        return not made.isdisjoint(self.git.text("rev-list", commits).split()) or (
+            last == self.tip and self._tracks_own_copy()
+        )
+
+    def _tracks_own_copy(self) -> bool:
+        return (
+            self.repository.settings.get(f"branch.{self.branch}.merge")
+            == f"refs/heads/{self.branch}"
+        )
+
     def start_at(self, base: _Ref) -> str:
         if not self.tip:
             return base.commit
@@ -131,7 +165,7 @@ class _BaseFinder:
         lower = next((ref for ref in starts if self._in_all(starts[ref], holders)), None)
         if lower is None or starts[lower] == start or not self._in_all(start, holders):
             return start
-        if local is None or (tracked != local and self._made_here(starts[lower])):
+        if local is None or (tracked != local and starts[lower] in self._made_here()):
             self.notes.append(
                 f"{self.branch} tracks {tracked.name}, which may be its own copy, so those commits "
                 f"are reviewed too. If it is stacked on that branch, give --base {tracked.name}."
@@ -164,11 +198,12 @@ class _BaseFinder:
         commit = self.commits.get(f"refs/remotes/{remote}/{name}")
         return local, _Ref(f"{remote}/{name}", commit) if commit else None
 
-    def _made_here(self, commit: str) -> bool:
-        """Whether the reflog says that this branch made the commit, and did not just move to it."""
+    def _made_here(self) -> set[str]:
+        """The commits that, by the reflog, this branch made and did not just move to."""
         log = self.git.text("rev-list", "-g", "--format=%H %gs", f"refs/heads/{self.branch}", "--")
-        moves = re.findall(rf"(?m)^{commit} (.*)", log)
-        return any(not re.search("(?i)^(branch|reset):|fast-forward$", move) for move in moves)
+        moves = re.findall(r"(?m)^([0-9a-f]{40,}) (.*)", log)
+        moved = "(?i)^(branch|reset):|fast-forward$"
+        return {commit for commit, move in moves if not re.search(moved, move)}
 
     def _in_all(self, commit: str, refs: list[_Ref]) -> bool:
         return not any(self.repository.count(f"{ref.commit}..{commit}") for ref in refs)

@@ -30,6 +30,10 @@ class NoRepository(InputError):
     """The folder is in no git repository."""
 
 
+UNCONVERTED = b"* -ident -working-tree-encoding\n"
+"""Under a change's own attributes, these two would rewrite what seats read."""
+
+
 class Repository:
     def __init__(self, cwd: Path) -> None:
         # Keep the user's environment: in a hook, it names the index that will be committed.
@@ -144,8 +148,8 @@ class Repository:
             shutil.copyfile(self._info / "exclude", info / "exclude")
         local = self._info / "attributes"
         rules = local.read_bytes() if local.is_file() else b""
-        # No filter is defined here, so none can run. These two would rewrite what seats read.
-        (info / "attributes").write_bytes(rules + b"\n* -ident -working-tree-encoding\n")
+        # No filter is defined here, so none can run.
+        (info / "attributes").write_bytes(rules + b"\n" + UNCONVERTED)
         settings = {key: self.settings[key] for key in _COPIED_SETTINGS if key in self.settings}
         home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
         for key, name in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +14,7 @@ from moot_orchestrator.changes.git import SUBMODULE, Git, GitError, blob_id, ter
 from moot_orchestrator.changes.listing import TreeEntry, attributes, ignored
 from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.changes.render import listed
-from moot_orchestrator.changes.repository import Repository
+from moot_orchestrator.changes.repository import UNCONVERTED, Repository
 from moot_orchestrator.changes.text import path_text
 from moot_orchestrator.errors import InputError
 
@@ -71,8 +73,10 @@ def capture(repository: Repository, git: Git, trees: list[str], *, staged: bool)
 
 
 def _add_everything(repository: Repository, git: Git, captured: Captured) -> None:
-    # Asking whether a submodule is dirty would run git in it, under its own configuration.
-    rows = git.fields("diff-files", "-z", "--ignore-submodules=dirty")
+    with _converting(git):
+        git.run("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+        # Asking whether a submodule is dirty would run git in it, under its own configuration.
+        rows = git.fields("diff-files", "-z", "--ignore-submodules=dirty")
     tracked = {
         name: _DiffRow(*facts.decode()[1:].split())
         for facts, name in zip(rows[::2], rows[1::2], strict=True)
@@ -99,6 +103,9 @@ def _add_everything(repository: Repository, git: Git, captured: Captured) -> Non
     if same:
         # The content is unchanged, but the mode may have changed.
         git.run("update-index", "-z", "--index-info", feed=terminated(same))
+    if not any(name.endswith(b".gitattributes") for name in (*names, *gone)):
+        encoded = _add_encoded(git, [name for name in added if name in tracked])
+        added = [name for name in added if name not in encoded]
     if added:
         try:
             git.run(
@@ -111,6 +118,31 @@ def _add_everything(repository: Repository, git: Git, captured: Captured) -> Non
         for name in set(added) - tracked.keys() - set(git.fields("ls-files", "-z")):
             why = "git would not store it; rename it or exclude it"
             captured.withheld.append(FileChange(path=path_text(name), kind="added", unreadable=why))
+
+
+@contextmanager
+def _converting(git: Git, but: bytes = b"") -> Iterator[None]:
+    """Let git convert files as the user's own would."""
+    file = Path(git.env["GIT_DIR"], "info", "attributes")
+    rules = file.read_bytes()
+    file.write_bytes(rules.removesuffix(UNCONVERTED) + but)
+    try:
+        yield
+    finally:
+        file.write_bytes(rules)
+
+
+def _add_encoded(git: Git, edited: list[bytes]) -> set[bytes]:
+    """Store as UTF-8 the files that git keeps so, since else each of their lines would differ."""
+    stored = set()
+    with _converting(git, but=b"* -ident\n"):
+        found = attributes(git, edited, "working-tree-encoding") if edited else {}
+        for (name, _), encoding in found.items():
+            if encoding not in ("unspecified", "unset"):
+                with suppress(GitError):  # It is not in that encoding, so it is taken as it is.
+                    git.run("update-index", "-z", "--stdin", feed=terminated([name]))
+                    stored.add(name)
+    return stored
 
 
 def _untracked(repository: Repository, git: Git, captured: Captured) -> list[bytes]:
