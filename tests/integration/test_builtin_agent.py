@@ -155,6 +155,8 @@ def test_a_failure_has_its_name_and_is_not_paid_for_again(model, reply, failure)
     ("model", "reply", "failure"),
     [
         (MODELS[0], Reply(status=429, code="insufficient_quota"), "quota"),
+        (MODELS[0], Reply(status=400, code="cyber_policy"), "refused"),
+        (MODELS[0], Reply(status=400, code="invalid_prompt"), "refused"),
         (MODELS[0], Reply(status=400, code="context_length_exceeded"), "too_long"),
         (MODELS[1], Reply("Your credit balance is too low to access", status=400), "quota"),
         (MODELS[1], Reply("prompt is too long: 300000 tokens > 200000", status=400), "too_long"),

@@ -209,6 +209,20 @@ def test_a_bedrock_key_reaches_an_inference_profile_of_a_known_model():
     [request] = mock.requests
     assert (request.model, request.effort, request.key) == (arn, "high", f"Bearer {mock.KEY}")
     assert output.usage.cost_usd > 0
+    assert request.body["inferenceConfig"]["maxTokens"] == 40_000
+
+
+def test_bedrocks_quota_for_the_day_is_not_waited_for():
+    reply = Reply("Too many tokens per day, please wait before trying again.", status=429)
+    with cloud("bedrock", lambda request: reply) as mock:
+        output = ask({"model": MODELS[1]})
+    assert (output.failure, len(mock.requests)) == ("quota", 1)
+
+
+def test_a_region_of_vertex_that_lacks_the_model_gets_the_advice_to_go_global():
+    with cloud("vertex", lambda request: Reply("Not found", status=404)):
+        output = ask({"model": "vertex:gemini-3.1-pro-preview"})
+    assert 'region = "global"' in output.detail
 
 
 def test_a_bedrock_model_that_is_not_streamed_reads_a_file(repo):

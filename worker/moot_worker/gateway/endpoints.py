@@ -25,7 +25,8 @@ NEEDS_RESPONSES = "use /v1/responses"
 _NOT_FOUND = {
     "azure": "check the endpoint, and that the model is named after its deployment",
     "bedrock": "check the model's id and the region",
-    "vertex": "check the model's name, the project, and that the region serves it",
+    "vertex": "check the model's name, the project, and that the region serves it: a preview "
+    'model needs region = "global"',
     "ollama": "check the model's name, or fetch it with `ollama pull`",
 }
 

@@ -24,13 +24,14 @@ _CLIENT_TOOLS = re.compile(
 _ERRORS: list[tuple[Failure, str]] = [
     # First, because a moderation error quotes the prompt, which may hold any of the words below.
     ("refused", r"(?s)^403.*(flagged|moderation|content_policy|Request blocked)"),
-    ("refused", r"(?s)^400.*ResponsibleAIPolicyViolation"),
+    ("refused", r"(?s)^400.*(ResponsibleAIPolicyViolation|cyber_policy|invalid_prompt)"),
     ("rejected", r"(?s)^403.*(model_not_found|have access to (the )?model)"),
     # One request is larger than the limit for a whole minute, so no wait lets it pass.
     ("too_long", r"(?s)^429.*Request too large"),
     # OpenRouter reserves credit for the requests in flight, and has it back when they end.
     ("unavailable", r"(?s)^402.*in_flight_budget_exhausted"),
     ("quota", r"^402|insufficient_quota|credit balance|usage.limit|PerDay|exhausted your daily"),
+    ("quota", r"(?s)^429.*Too many tokens per day"),
     ("unauthorized", r"^40[13]|API_KEY_INVALID|API key not valid"),
     ("too_long", r"exceeds? the available context size|[Cc]ontext size has been exceeded"),
     ("unavailable", r"^(408|429|5\d\d)"),

@@ -20,6 +20,12 @@ from moot_worker.agents.builtin.connection import Connection
 from moot_worker.gateway.endpoints import Endpoint
 from moot_worker.gateway.limits import Halted
 
+MAX_OUTPUT_TOKENS = 40_000
+"""Bedrock takes this from the minute's quota as a request starts, or else the model's maximum.
+
+It leaves room for a reply after the largest budget for thinking, which is 32,768 tokens.
+"""
+
 
 def connect(connection: Connection) -> Model:
     endpoint = connection.endpoint
@@ -31,11 +37,14 @@ def connect(connection: Connection) -> Model:
     client.meta.events.register("before-sign", partial(_complete, endpoint))
     client.meta.events.register("before-send", partial(_send, endpoint, http))
     provider = BedrockProvider(bedrock_client=client)
-    if not endpoint.known_model:
-        return BedrockConverseModel(endpoint.model, provider=provider)
-    listed_by, name = split_model(endpoint.known_model)
-    known = name if listed_by == "bedrock" else f"{vendor_of(name)}.{name}"
-    settings = BedrockModelSettings(bedrock_inference_profile=endpoint.model)
+    known, settings = endpoint.model, BedrockModelSettings()
+    if endpoint.known_model:
+        listed_by, name = split_model(endpoint.known_model)
+        known = name if listed_by == "bedrock" else f"{vendor_of(name)}.{name}"
+        settings["bedrock_inference_profile"] = endpoint.model
+    # Asking for more than a model's maximum is an error, and only Claude's is known.
+    if (provider.model_profile(known) or {}).get("anthropic_max_output_tokens"):
+        settings["max_tokens"] = MAX_OUTPUT_TOKENS
     return BedrockConverseModel(known, provider=provider, settings=settings)
 
 
