@@ -9,7 +9,8 @@ from typing import Unpack, get_args
 from moot.clients import ledger
 from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, indexed, last_run
 from moot.clients.reporting import build_report, usage_of
-from moot.clients.unpriced import uncovered, unpriced_steps
+from moot.clients.unpriced import require_prices, uncovered
+from moot_orchestrator.config.allow_list import seats_in
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.engine.status import Status
@@ -44,6 +45,7 @@ class DirectClient:
     def submit(self, submission: Submission, run_id: str = "") -> Run:
         run = submission.as_run(self.user)
         run = run.but(id=run_id or run.id)
+        require_prices(run.budget, seats_in(submission.input))
         self._runner.admit(run)
         run = run.but(created=self._store.now(), budget=self._by_the_stores_clock(run.budget))
         self._store.create(run, submission.input)
@@ -107,7 +109,7 @@ class DirectClient:
         run = self._checked(self.stored(name))
         result, steps = self._judged(run), self._store.steps(run.id)
         if run.budget.max_cost is not None:
-            result = result.but(notes=result.notes + uncovered(unpriced_steps(steps)))
+            result = result.but(notes=result.notes + uncovered(steps))
         return build_report(run, result, steps)
 
     def input(self, run_id: str) -> str:
@@ -122,7 +124,11 @@ class DirectClient:
             )
 
     def resume(self, name: str, budget: Budget | None = None) -> Run:
-        limits = self._by_the_stores_clock(budget or Budget()).model_dump(exclude_none=True)
+        budget = self._by_the_stores_clock(budget or Budget())
+        limits = budget.model_dump(exclude_defaults=True)
+        if budget.max_cost is not None:
+            require_prices(budget, seats_in(self.input(self.stored(name).id)))
+            limits["allows_unpriced"] = budget.allows_unpriced
 
         def resumed(run: Run) -> Run | None:
             if run.state == "running" and not self.detached:

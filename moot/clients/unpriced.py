@@ -1,50 +1,27 @@
-"""The agents whose spending `--max-cost` cannot see."""
+"""The agents whose spending a cap on cost cannot see."""
 
-import json
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.config import catalogue
-from moot_orchestrator.records import Offer, Step
+from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.records import Budget, Seat, Step
 
 
-def uncovered(agents: Iterable[str]) -> tuple[str, ...]:
-    """The note about these agents, if there are any."""
-    names = sorted(set(agents))
-    note = (
-        f"--max-cost does not cover {listed(names)}: no price is known. Set one under "
-        "[agents.NAME] as price = { input = 1.25, output = 10 }, in dollars for a million tokens. "
-        "A command agent, a program with a login, and a server that counts no tokens are never "
-        "covered."
-    )
-    return (note,) if names else ()
+def require_prices(budget: Budget, seats: Iterable[Seat]) -> None:
+    """Stop if any agent that these seats may use would spend past the cap unseen."""
+    if budget.max_cost is None or budget.allows_unpriced:
+        return
+    agents = {agent.name: agent for seat in seats for agent in (seat.agent, *seat.spares)}
+    if names := sorted(name for name, agent in agents.items() if catalogue.lacks_price(agent)):
+        raise ConfigError(
+            f"No price is known for {listed(names)}, so no cap on cost can hold, and nothing was "
+            f"sent. Limit the run with --max-tokens instead, or {catalogue.GIVE_A_PRICE}."
+        )
 
 
-def unpriced_steps(steps: Sequence[Step]) -> set[str]:
+def uncovered(steps: Sequence[Step]) -> tuple[str, ...]:
     """A failed step with no tokens may have a price, and only have lost its reply."""
     used = (step for step in steps if step.state == "done" or step.usage.tokens)
-    return {s.agent for s in used if s.usage.cost_usd is None and not s.usage.priced_usd}
-
-
-def unpriced_seats(request: str) -> set[str]:
-    """Of the agents that any seat in a flow's request may use."""
-    offers: list[Offer] = []
-
-    def collect(part: dict[str, Any]) -> dict[str, Any]:
-        if part.keys() == Offer.model_fields.keys():
-            offers.append(Offer.model_validate(part))
-        return part
-
-    json.loads(request, object_hook=collect)
-    return {offer.name for offer in offers if not (offer.problem or _has_price(offer))}
-
-
-def _has_price(offer: Offer) -> bool:
-    if offer.kind == "command":
-        return False
-    if offer.kind == "analyser" or not offer.model:  # A program names its model when it asks.
-        return True
-    # A model behind a base_url is looked up among OpenAI's.
-    names = (offer, offer.but(model=f"openai:{offer.model}"))
-    return any(catalogue.estimate(named, 1, 1) is not None for named in names)
+    names = sorted({s.agent for s in used if s.usage.cost_usd is None and not s.usage.priced_usd})
+    return (f"--max-cost does not cover {listed(names)}: no cost is known.",) if names else ()

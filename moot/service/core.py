@@ -9,7 +9,7 @@ from typing import Any, Self, cast
 from moot.clients.base import Submission
 from moot.clients.connect import connect, open_vault
 from moot.clients.reporting import dry_report
-from moot.clients.unpriced import uncovered, unpriced_seats
+from moot.clients.unpriced import require_prices
 from moot.service import freezing, own_flows
 from moot.service.apply import applier
 from moot.service.last_review import last_review
@@ -40,6 +40,8 @@ class Service(Surroundings):
     """Nothing in it changes, so it can start any number of runs, on any repositories, at once."""
 
     models: tuple[str, ...] = ()
+    allows_unpriced: bool = False
+    """The cap on the cost of its runs is a default, which the user did not set."""
 
     @classmethod
     def open(cls, hosting: Hosting, tell: Callable[[str], None] = lambda text: None) -> Self:
@@ -82,20 +84,18 @@ class Service(Surroundings):
             title=frozen.title or submission.title,
             snapshot=start.snapshot,
             **vars(frozen.origin),
-            budget=common.budget(),
+            budget=common.budget().but(allows_unpriced=self.allows_unpriced),
             cache=not common.no_cache,
             no_net=common.no_net,
             allow=self.config.allow,
             evaluation=self.evaluation,
         )
         submission = _with_environment(submission, self, start, target)
-        if submission.budget.max_cost is not None:
-            for note in uncovered(unpriced_seats(submission.input)):
-                self.tell(note)
+        seats = allow_list.seats_in(submission.input)
+        require_prices(submission.budget, seats)
         if common.dry_run:
             report = dry_report(submission, self.client, self.vault.tree)
             return RunHandle(self, report.run, report)
-        seats = allow_list.seats_in(submission.input)
         allow_list.require(seats, start.seating.agent)
         if recipients := allow_list.recipients(seats):
             self.tell(f"The code may go to: {', '.join(recipients)}.")

@@ -122,6 +122,8 @@ class Offer(Record):
     """The endings of the only files that it can read. Empty: it reads any."""
     price: Price | None = None
     """The configured price, which beats the published one."""
+    login: bool = False
+    """Whether it uses a subscription, and so spends nothing through Moot."""
     known_model: str | None = None
     """The published model behind a deployment's own name."""
     recipient: str = ""
@@ -177,6 +179,8 @@ class Budget(Record):
     max_tokens: int | None = None
     deadline: float | None = None
     """A Unix time. In a stored run it is by the store's clock, elsewhere by this machine's."""
+    allows_unpriced: bool = False
+    """Nobody asked for this `max_cost`, so a model that it cannot hold may still run."""
 
     def for_clock(self, ahead: float) -> Self:
         """The same budget, for a clock that is so many seconds ahead. Less than one is noise."""

@@ -1,5 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 
+from moot_orchestrator.config import catalogue
+from moot_orchestrator.config.schema import AgentConfig, Config
+from moot_orchestrator.records import Budget, Step, Usage
+from moot_worker.gateway.limits import RunningStep
+from moot_worker.host import Host
 from tests.support.mock_limits import seats
 from tests.support.mock_model import MockModel, Reply
 from tests.support.programs import install
@@ -57,13 +64,44 @@ def test_a_dry_run_guesses_the_total_until_it_has_a_past_run_to_go_by(moot):
     assert learned["total_cost_usd"] == pytest.approx(used["cost_usd"], rel=0.05)
 
 
-def test_an_agent_without_a_price_is_named_at_the_start_and_in_the_report(local):
-    with MockModel() as mock:
+def test_a_cap_on_cost_is_refused_for_a_model_without_a_price(local):
+    with MockModel(lambda request: Reply(status=401)) as mock:
         flags = ("--model", "qwen3", "--base-url", f"{mock.url}/v1", "--seats", "auditor")
-        done = local.json("review", *flags, "--max-cost", 1)
-    [note] = [note for note in done.report["notes"] if "--max-cost does not cover qwen3" in note]
-    assert "price = {" in note
-    assert done.err.index("does not cover qwen3") < done.err.index("started")
+        done = local("review", *flags, "--max-cost", 0.01)
+        assert (done.code, mock.requests) == (2, [])
+        assert "No price is known for qwen3" in done.err
+        assert "price = {" in " ".join(done.err.split())
+        assert local("review", *flags).code == 3
+        resumed = local("resume", "last", "--max-cost", 0.01)
+        assert (resumed.code, "No price" in resumed.err, len(mock.requests)) == (2, True, 1)
+
+
+def test_a_verifier_needs_a_price_too_and_a_command_agent_does_not(local):
+    local.script("def reply(step, prompt): return dict(findings=[])")
+    assert local("review", "--max-cost", 1).code == 0
+    local.configure('verifier = "new"\n[agents.new]\nmodel = "openai:unheard-of"\n')
+    with MockModel() as mock:
+        local.keys = mock.env("openai")
+        done = local("review", "--seats", "ruff", "--max-cost", 1)
+    assert (done.code, "No price is known for new" in done.err) == (2, True)
+
+
+def test_a_login_needs_no_price():
+    agent = AgentConfig(kind="codex", model="unheard-of")
+    host = Host(Config(agents={"key": agent, "login": agent.but(auth="login")}), {})
+    offers = [host.offer(name).but(problem="") for name in ("key", "login")]
+    assert list(map(catalogue.lacks_price, offers)) == [True, False]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_model_that_turns_out_to_have_no_price_stops_its_step(allowed):
+    run = SimpleNamespace(id="r", budget=Budget(max_cost=1, allows_unpriced=allowed))
+    store = SimpleNamespace(spent=lambda run: Usage())
+    step = RunningStep(store, run, Step.model_construct(usage=Usage()), lambda step: None)
+    step.spend(Usage.measured(100, 20, 0.01))
+    assert not step.over_budget()
+    step.spend(Usage.measured(100, 20, None))
+    assert ("has no price" in step.over_budget()) != allowed
 
 
 def test_the_report_says_that_a_server_which_counts_nothing_escapes_the_cap(local):

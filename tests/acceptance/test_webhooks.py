@@ -138,6 +138,19 @@ def test_a_repository_that_has_spent_its_daily_cost_waits(local, gitea):
     assert len(verifier.requests) == 1
 
 
+@pytest.mark.parametrize("cap", ["", "daily_cost = 25"])
+def test_only_a_daily_cost_that_the_user_set_needs_prices(local, gitea, cap):
+    settings = f'{cap}\n[agents.gpt]\nmodel = "openai:unheard-of"'
+    with MockModel(lambda request: {"status": "confirmed", "reason": "It does"}) as verifier:
+        local.keys = verifier.env("openai")
+        with gated(local, gitea, settings) as gate:
+            status = ("pending", "held up") if cap else ("failure",)
+            gate.status(gate.project.open(BUGGY), *status)
+            if cap:
+                wait_for(lambda: "No price is known for gpt" in gate.server.log.read_text())
+    assert bool(verifier.requests) != bool(cap)
+
+
 def test_a_status_follows_what_no_push_announces(local, gitea):
     with gated(local, gitea) as gate:
         project = gate.project

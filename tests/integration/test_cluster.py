@@ -239,3 +239,12 @@ def test_a_cluster_works_over_a_unix_socket_and_over_tls(tmp_path, tmp_path_fact
         rig.cluster.url = url
         rig.worker()
         assert bob.finish(bob.submit(2)).verdict == "APPROVED"
+
+
+def test_the_daily_cap_refuses_a_model_without_a_price(rig):
+    with MockModel() as mock:
+        config = '[agents.gpt]\nmodel = "openai:unheard-of"\n[cluster]\ndaily_cost_per_user = 6\n'
+        rig.worker(slots=1, config=config, env=mock.env("openai"))
+        run = rig.ann.submit(1, "gpt")
+        assert (rig.ann.finish(run).verdict, mock.requests) == ("INCOMPLETE", [])
+    assert "has no price" in rig.ann.ended(run)[-1].detail

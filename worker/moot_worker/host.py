@@ -96,6 +96,7 @@ class Host:
             problem=self._withheld(name, endpoint) or self._problem(agent),
             remote=bool(endpoint.url or endpoint.provider) and not endpoint.local,
             price=agent.price,
+            login=agent.auth == "login",
             known_model=agent.known_model,
             recipient=_recipient(name, agent, endpoint),
             reaches=f"{endpoint.provider}:{endpoint.model}" if _bound(agent, endpoint) else "",

@@ -64,7 +64,11 @@ class Served:
         return DirectClient(self.runner, user or self.address.user)
 
     def starting(self, run_id: str) -> Service:
-        return replace(self.service, client=_Reserved(self.runner, self.address.user, run_id))
+        return replace(
+            self.service,
+            client=_Reserved(self.runner, self.address.user, run_id),
+            allows_unpriced="daily_cost" not in self.config.model_fields_set,
+        )
 
     def run(self, run_id: str) -> Run | None:
         """The run, if it is stored. One that stopped with the server is set going again."""

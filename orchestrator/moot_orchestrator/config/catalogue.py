@@ -8,6 +8,10 @@ from moot_orchestrator.records import Offer, Price
 if TYPE_CHECKING:
     from genai_prices.types import AbstractUsage, PriceCalculation
 
+GIVE_A_PRICE = (
+    "give it one in your configuration, in dollars for a million tokens: under [agents.NAME], "
+    "beside its model, write price = { input = 1.25, output = 10 }, or 0 for one that is free"
+)
 _LISTED_AS = {"bedrock": "aws", "vertex": "google"}
 
 
@@ -30,6 +34,16 @@ def cost(used: "AbstractUsage", model: str | None, price: Price | None = None) -
 def estimate(agent: Offer, input_tokens: int, output_tokens: int, cached: int = 0) -> float | None:
     """What a request of this size to an agent would cost."""
     return cost(_usage(input_tokens, output_tokens, cached), agent.listed_model, agent.price)
+
+
+def lacks_price(agent: Offer) -> bool:
+    """Whether it would spend through Moot what no cap on cost can see."""
+    # A program that is given no model names one only when it asks.
+    if agent.problem or agent.login or agent.kind in ("command", "analyser") or not agent.model:
+        return False
+    # A model behind a base_url is looked up among OpenAI's.
+    names = (agent, agent.but(model=f"openai:{agent.model}"))
+    return all(estimate(named, 1, 1) is None for named in names)
 
 
 def window(model: str | None) -> int | None:

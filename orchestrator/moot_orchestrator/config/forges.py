@@ -49,7 +49,8 @@ class ForgeConfig(Section):
     """A request whose author has no write access always gets the `untrusted` preset. With `wait`,
     each of its commits first needs `/moot review`."""
     daily_cost: float = Field(default=25, gt=0)
-    """Dollars for each repository and UTC day. Questions count too."""
+    """Dollars for each repository and UTC day. Questions count too. Once you set it, every model
+    needs a price."""
     daily_runs: int = Field(default=200, ge=1)
     """Runs for each repository and UTC day, which also bounds agents that have no price."""
 

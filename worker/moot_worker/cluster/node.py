@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from moot_orchestrator import VERSION
 from moot_orchestrator.changes.vault import Vault
+from moot_orchestrator.config import catalogue
 from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.replay import advance
 from moot_orchestrator.engine.runner import remove_old
@@ -289,6 +290,11 @@ class Node:
 
     def _refusal(self, claim: HeldStep) -> str:
         cap = self._host.config.cluster.daily_cost_per_user
+        if cap is not None and catalogue.lacks_price(self._host.offer(claim.step.agent)):
+            return (
+                f"daily_cost_per_user cannot hold for {claim.step.agent}, which has no price; "
+                f"on the workers, {catalogue.GIVE_A_PRICE}"
+            )
         if cap is None or claim.spent_today < cap:
             return ""
         return f"{claim.run.user} has spent the daily cap of ${cap:g}; resume after midnight UTC"

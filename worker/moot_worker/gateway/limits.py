@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from moot_orchestrator.config import catalogue
 from moot_orchestrator.errors import StoreError
 from moot_orchestrator.records import Failure, Record, Run, SharedPrefix, Step, Usage
 from moot_orchestrator.store.base import Store
@@ -205,6 +206,7 @@ class RunningStep:
     ) -> None:
         self._store, self._run = store, run
         self._spent = Usage()
+        self._unpriced = False
         self._step = self._recorded = step
         self._record = record
         self._lock = threading.Lock()
@@ -217,6 +219,7 @@ class RunningStep:
     def spend(self, usage: Usage) -> None:
         with self._lock, suppress(StoreError):
             self._spent += usage
+            self._unpriced |= bool(usage.tokens and usage.cost_usd is None and not usage.priced_usd)
             self._step = self._step.but(usage=self._step.usage + usage)
             self._flush()
 
@@ -227,6 +230,10 @@ class RunningStep:
     def over_budget(self) -> str:
         """Which of the run's limits is reached, counting every running step; empty if none is."""
         with self._lock:
+            budget = self._run.budget
+            # A program can choose a model of its own, whose price nobody could check at the start.
+            if self._unpriced and budget.max_cost is not None and not budget.allows_unpriced:
+                return f"its model has no price, so no cap on cost holds; {catalogue.GIVE_A_PRICE}"
             if self.capped:
                 with suppress(StoreError):
                     self._flush()
