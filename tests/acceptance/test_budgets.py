@@ -79,10 +79,10 @@ def test_a_cap_on_cost_is_refused_for_a_model_without_a_price(local):
 def test_a_verifier_needs_a_price_too_and_a_command_agent_does_not(local):
     local.script("def reply(step, prompt): return dict(findings=[])")
     assert local("review", "--max-cost", 1).code == 0
-    local.configure('verifier = "new"\n[agents.new]\nmodel = "openai:unheard-of"\n')
+    local.configure('[agents.new]\nmodel = "openai:unheard-of"\n')
     with MockModel() as mock:
         local.keys = mock.env("openai")
-        done = local("review", "--seats", "ruff", "--max-cost", 1)
+        done = local("review", "--seats", "a", "--max-cost", 1)
     assert (done.code, "No price is known for new" in done.err) == (2, True)
 
 
