@@ -43,6 +43,7 @@ _CUT_OUTPUT = re.compile(
 _CUT_LINE = re.compile(r"""(?<![^\s"'`,;()\]])[^\s"'`,;()\]]{8,}+(?= \[\.\.\.\]$)""")
 _WORD = re.compile(r"""[^\s"'`()<>,:;=@\\]{8,}""")
 _CUT = "cut word"
+_QUOTING = ("claim", "evidence", "failure", "fix", "output", "quote", "reason", "text")
 
 _held: dict[str, str] = {}
 
@@ -83,7 +84,13 @@ def masked(value: T) -> T:
     A password is known only by what stands around it, and is then masked wherever it is quoted.
     """
     known = learned(value)
-    shown: T = _rewritten(value, cache(lambda text: mask(text, known)) if known else str)
+
+    @cache
+    def change(text: str, field: str) -> str:
+        # Or code that calls an id or a path its password would take that out of the ledger.
+        return mask(text, {} if text in known and field not in _QUOTING else known)
+
+    shown: T = _rewritten(value, change) if known else _rewritten(value, lambda text, field: text)
     return shown
 
 
@@ -92,7 +99,7 @@ def learned(value: object) -> dict[str, str]:
     known: dict[str, str] = {}
 
     @cache
-    def learn(text: str) -> str:
+    def learn(text: str, field: str) -> str:
         known.update((text[start:end], kind) for start, end, kind in secrets_in(text))
         return text
 
@@ -127,16 +134,16 @@ def stands_for(shown: str, text: str) -> bool:
     return bool(rest) and text.startswith(first) and text[done:].endswith(rest[-1])
 
 
-def _rewritten(value: Any, change: Callable[[str], str]) -> Any:
+def _rewritten(value: Any, change: Callable[[str, str], str], field: str = "") -> Any:
     if type(value) is str:
-        return change(value)
+        return change(value, field)
     if isinstance(value, Excerpt):
-        code = change("\n".join(map(_uncut, value.lines)))
+        code = change("\n".join(map(_uncut, value.lines)), "text")
         return value if code == "\n".join(value.lines) else value.but(lines=tuple(code.split("\n")))
     if isinstance(value, DiffLine):
-        return value.but(text=change(_uncut(value.text)))
+        return value.but(text=change(_uncut(value.text), "text"))
     if isinstance(value, BaseModel):
-        fields = {name: _rewritten(field, change) for name, field in value}
+        fields = {name: _rewritten(item, change, name) for name, item in value}
         changed = {name: new for name, new in fields.items() if new != getattr(value, name)}
         return value.model_copy(update=changed) if changed else value
     if isinstance(value, dict):
@@ -145,7 +152,10 @@ def _rewritten(value: Any, change: Callable[[str], str]) -> Any:
             if value.keys() == shape.model_fields.keys():
                 with contextlib.suppress(ValueError):
                     return _rewritten(shape.model_validate(value), change).model_dump(mode="json")
-        return {_rewritten(key, change): _rewritten(item, change) for key, item in value.items()}
+        return {
+            _rewritten(key, change): _rewritten(item, change, str(key))
+            for key, item in value.items()
+        }
     if type(value) in (list, tuple):
         return type(value)(_rewritten(item, change) for item in value)
     return value

@@ -9,15 +9,18 @@ from moot.cli.output import mask_logs, say
 from moot.mcp import results
 from moot.reports.formats import Format, render
 from moot_orchestrator import masking
+from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.config.files import load_config
 from moot_orchestrator.config.settings import Settings
-from moot_orchestrator.findings.places import WIDTH, clipped
+from moot_orchestrator.findings.identity import Finder
+from moot_orchestrator.findings.places import WIDTH, Places, clipped
 from moot_orchestrator.masking import mask, masked, stands_for
 from moot_orchestrator.results import Excerpt
 from moot_worker.cluster.logs import _JsonFormatter
 from tests.support.reports import finding, report
 from tests.support.secrets import Dummy, dummies, leaks
 
+MASKED = "[masked: password or key]"
 DUMMIES = dummies()
 each_kind = pytest.mark.parametrize("dummy", DUMMIES.values(), ids=DUMMIES)
 
@@ -60,6 +63,20 @@ def test_a_password_that_a_claim_quotes_alone_is_known_from_the_code():
     dummy = DUMMIES["password"]
     shown = masked(finding(claim=f"The password `{dummy.value}` is in here.", code=dummy.text))
     assert shown.claim == "The password `[masked: password or key]` is in here."
+
+
+def test_code_cannot_mask_a_findings_id_or_path_by_calling_it_a_password():
+    code = "password, secret = f(password='45100f84ab', secret='module12.py')"
+    shown = masked(finding("45100f84ab", file="module12.py", code=code, reason="45100f84ab"))
+    assert (shown.id, shown.file, shown.reason) == ("45100f84ab", "module12.py", MASKED)
+
+
+def test_a_finding_whose_path_and_line_are_masked_is_found_again():
+    path, code = f"{DUMMIES['aws'].text}.py", DUMMIES["github"].text
+    places = Places({path: f"first\n{code}\n"}.get)
+    finder = Finder(places, {path: FileChange(path=path, kind="added")})
+    found = finder.same_line(masked(finding(file=path, line=1, code=code)))
+    assert (found.file, found.line, found.code) == (path, 2, code)
 
 
 @each_kind

@@ -88,6 +88,9 @@ class Finder:
 
     def same_line(self, old: Finding) -> Finding:
         """Where its line is, in its own definition. It is not anchored if that line is gone."""
+        if MARK in old.file:  # It was read from a pull request's note, which is masked.
+            whole = next((path for path in self.changes if stands_for(old.file, path)), old.file)
+            old = _at(old, old.but(file=whole))
         path = self._renames.get(old.file, old.file)
         claims = tuple(c.but(file=self._renames.get(c.file, c.file)) for c in old.claims)
         old = old.but(file=path, claims=claims)

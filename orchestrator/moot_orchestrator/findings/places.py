@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from moot_orchestrator.changes.records import FileChange, Hunk, Row, line_mark
 from moot_orchestrator.findings.outline import Outline
-from moot_orchestrator.masking import MARK, stands_for
+from moot_orchestrator.masking import MARK, mask, stands_for
 from moot_orchestrator.records import digest
 from moot_orchestrator.results import DiffLine, Excerpt, Finding, Locator, Place
 
@@ -64,8 +64,9 @@ class Places:
         if found or MARK not in code:
             return found
         # It was read from a pull request's note, which is masked.
-        lines = enumerate(self.lines(path) or (), 1)
-        return [n for n, text in lines if stands_for(code, clipped(text).strip())]
+        lines = enumerate((clipped(text).strip() for text in self.lines(path) or ()), 1)
+        alike = {number: text for number, text in lines if stands_for(code, text)}
+        return [number for number, text in alike.items() if mask(text) == code] or list(alike)
 
     def marked(self, path: str, mark: str) -> list[int]:
         if path not in self._numbers:
