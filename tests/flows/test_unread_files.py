@@ -1,6 +1,8 @@
 """Lock files, compiled code and other encodings are read, or hold up the verdict."""
 
+import gzip
 import re
+import shutil
 
 import pytest
 
@@ -76,7 +78,7 @@ def test_a_second_look_passes_over_a_lock_file_only_while_it_is_unchanged(repo, 
         ("lib[1].so.6", b"\0\1\2"),
         ("tool", b"MZ\x90\0" + b"\0" * 99),
         ("a.wasm", b"\0asm\1\0\0\0"),
-        ("a.zip", b"PK\3\4\0\0META-INF/MANIFEST.MF"),
+        ("a.zip", b"PK\3\4" + bytes(22) + b"\7\0\0\0A.class"),
         ("a.dll", b"version https://git-lfs.github.com/spec/v1\n"),
         ("bun.lockb", b"#!/usr/bin/env bun\nbun-lockfile-format-v0\n\2\0\0\0"),
     ],
@@ -117,3 +119,22 @@ def test_a_seat_reads_other_encodings_and_no_script_hides_in_one(repo, driver, c
     repo.write({"resource": content})
     driver.run("changeset")
     assert shown in driver.asked[0].prompt
+
+
+@pytest.mark.parametrize("form", ["zip", "tar", "gztar", "xztar", "bztar"])
+@pytest.mark.parametrize(
+    ("name", "content", "verdict"),
+    [("tool", ELF, "INCOMPLETE"), ("a.js", b"x()", "INCOMPLETE"), ("a.png", PNG, "APPROVED")],
+    ids=["compiled", "source", "picture"],
+)
+def test_an_archive_is_judged_by_its_content(repo, driver, tmp_path, form, name, content, verdict):
+    (inside := tmp_path / "inside").mkdir()
+    (inside / name).write_bytes(content)
+    shutil.make_archive(repo.path / "packed", form, inside)
+    repo.write({"README.md": "Words\n"})
+    assert driver.run("changeset").verdict == verdict
+
+
+def test_a_compressed_program_is_one(repo, driver):
+    repo.write({"README.md": "Words\n", "fast.so.gz": gzip.compress(ELF)})
+    assert driver.run("changeset").verdict == "INCOMPLETE"

@@ -34,6 +34,7 @@ def test_added_and_removed_packages_are_named():
     ("fields", "shown"),
     [
         ({"hasInstallScript": True}, "hasInstallScript=true"),
+        ({"dependencies": {"object-hash": "github:evil/" + "a" * 30}}, "github:evil/"),
         ({"bin": {"node": "x.js"}}, 'bin.node="x.js"'),
         ({"dependencies": {"time": "1"}}, 'dependencies.time="1"'),
         ({"resolved": f"{HOST}/evil/-/evil-1.1.0.tgz"}, "/evil/"),
@@ -94,4 +95,13 @@ def test_a_value_put_anywhere_is_listed(seed):
         node = child
     node[key] = rng.choice(["planted", ["planted"], {"planted": 1}, {"version": "planted"}])
     for path, dump in (("deno.lock", json.dumps), ("pnpm-lock.yaml", yaml.safe_dump)):
-        assert "planted" in "".join(entries(dump(old), dump(new), path))
+        listed = entries(dump(old), dump(new), path)
+    assert listed is None or "planted" in "".join(listed), "With no list, the lines are shown"
+
+
+def test_versions_under_items_without_a_name_are_shown_as_lines():
+    def pins(*versions):
+        named = zip("ab", versions, strict=True)
+        return json.dumps({"pins": [{"identity": n, "state": {"version": v}} for n, v in named]})
+
+    assert locks.listed("Package.resolved", pins("1", "2"), pins("2", "1")) is None

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from moot_orchestrator.changes.kinds import holds_binary
 from moot_orchestrator.changes.text import file_text
 
 JAPANESE = '// 設定ファイルを読み込む\nputs("こんにちはこんにちはこんにちは");\n'
@@ -25,3 +26,13 @@ def test_valid_utf8_is_itself_and_no_bytes_are_refused():
         text = "".join(rng.choices("a+-\0\n\x1b$Bé表😀", k=rng.randrange(30)))
         assert file_text(text.encode()) == text
         file_text(rng.choice([b"", b"\xff\xfe"]) + rng.randbytes(30)).encode()
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [("═" * 12, "utf-16"), ("विश्वविद्यालय", "utf-16"), ("a", "utf-16-le"), ("a", "utf-16-be")],
+)
+def test_utf16_that_looks_like_ascii_is_text(words, encoding):
+    text = f"<!-- {words} -->\r\n<Command>run.exe</Command>\r\n"
+    assert file_text(text.encode(encoding)) == text
+    assert not holds_binary("task.xml", text.encode(encoding))

@@ -1,5 +1,6 @@
 """How two stored trees differ, and which of the differences a seat should read."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Literal
 
 from moot_orchestrator.changes import kinds, locks, notebooks
 from moot_orchestrator.changes.git import EXECUTABLE, SUBMODULE, SYMLINK, Blobs, Git, lines
-from moot_orchestrator.changes.listing import TreeEntry, attributes
+from moot_orchestrator.changes.listing import TreeEntry, attributes, own_rules
 from moot_orchestrator.changes.records import FileChange, Hunk
 from moot_orchestrator.changes.text import (
     byte_order,
@@ -126,9 +127,10 @@ def compare(
     for side, blob in zip(recoded, git.store(texts), strict=True):
         side.blob = blob
     _add_hunks(git, shown)
+    checked_out = _checkout_encodings(git, tree, shown)
     for pair in shown:
         _place_cells(pair)
-        _reveal_bytes(pair)
+        _reveal_bytes(pair, checked_out.get(pair.new.name, pair.new.encoding))
     for pair in pairs:
         _fit_lines(pair)
     return sorted(map(_record, pairs), key=lambda file: file.path)
@@ -205,15 +207,40 @@ def _list_lock(pair: _Pair, old: str, new: str) -> bool:
     return entries is not None
 
 
-def _reveal_bytes(pair: _Pair) -> None:
+def _checkout_encodings(git: Git, tree: str, pairs: list[_Pair]) -> dict[bytes, str]:
+    """Git writes these files in another encoding, in which their characters may spell commands."""
+    names = [
+        pair.new.name
+        for pair in pairs
+        if not all(line.isascii() for hunk in pair.hunks for line in hunk.lines)
+    ]
+    if not names:
+        return {}
+    git.run("read-tree", tree)
+    with own_rules(git, b""):
+        found = attributes(git, names, "--cached", "working-tree-encoding")
+    return {
+        name: value.lower().removesuffix("-bom")
+        for (name, _), value in found.items()
+        if value not in ("unspecified", "unset", "set")
+    }
+
+
+def _reveal_bytes(pair: _Pair, encoding: str) -> None:
     """An interpreter need not read a file in the encoding that was guessed, so show both ways."""
-    if pair.new.encoding == "utf-8":
+    if encoding == "utf-8":
         return
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        pair.unreadable = f"its working-tree-encoding is unknown; {_LEAVE_OUT}"
+        return
+    encoding = byte_order(codecs.BOM_UTF16_LE, encoding)
     pair.hunks += [
         Hunk(old_start=0, new_start=row.new or 0, lines=(f"+{AS_BYTES}{hidden}",))
         for hunk in pair.hunks
         for row in hunk.rows()
-        if row.sign == "+" and (hidden := hidden_ascii(row.text, pair.new.encoding))
+        if row.sign == "+" and (hidden := hidden_ascii(row.text, encoding))
     ]
 
 

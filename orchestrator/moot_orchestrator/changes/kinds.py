@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from moot_orchestrator.changes import archives
 from moot_orchestrator.changes.text import holds_wide_text
 
 _DOCS = re.compile(
@@ -43,8 +44,8 @@ _BINARY = _words("""
 """)
 _PROGRAMS = _words("""
     .a .aar .apk .appimage .beam .bundle .class .com .crate .deb .dex .dll .dylib .ear .efi .egg
-    .elc .elf .exe .gem .jar .ko .lib .luac .msi .node .nupkg .o .obj .pex .phar .pyc .pyd .pyo .pyz
-    .rlib .rpm .so .sys .vsix .war .wasm .whl bun.lockb
+    .elc .elf .exe .gem .hbc .jar .jsc .ko .lib .luac .msi .node .nupkg .o .obj .pex .phar .pyc .pyd
+    .pyo .pyz .rlib .rpm .so .sys .vsix .war .wasm .whl bun.lockb
 """)
 # ELF, Mach-O, Java, WebAssembly, Android, static libraries, Windows, Python, Lua, LLVM and Erlang.
 _PROGRAM_START = re.compile(
@@ -53,7 +54,6 @@ _PROGRAM_START = re.compile(
     rb"|FOR1.{4}BEAM",
     re.DOTALL,
 )
-_ZIPPED_PROGRAM = re.compile(rb"META-INF/MANIFEST\.MF|\.dist-info/|__main__\.py|classes\.dex")
 _LOCKS = _words("""
     .terraform.lock.hcl bun.lock bun.lockb cargo.lock composer.lock deno.lock flake.lock
     gemfile.lock go.sum go.work.sum gradle.lockfile mix.lock npm-shrinkwrap.json package-lock.json
@@ -111,8 +111,9 @@ def holds_program(path: str, content: bytes) -> bool:
     """Whether it is code that no seat can read, by its first bytes or else by its name."""
     if _PROGRAM_START.match(content):
         return True
-    if content.startswith(b"PK\3\4") and _ZIPPED_PROGRAM.search(content):
-        return True
+    for name, head in archives.members(path, content):
+        if is_code(name) or names_program(name) or _PROGRAM_START.match(head) or head[:2] == b"#!":
+            return True
     return names_program(path) and (b"\0" in content or holds_binary(path, content))
 
 

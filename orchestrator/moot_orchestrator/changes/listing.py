@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +46,18 @@ def attributes(git: Git, names: Iterable[bytes], *query: str) -> dict[tuple[byte
         (name, key.decode()): os.fsdecode(value)
         for name, key, value in zip(rows[::3], rows[1::3], rows[2::3], strict=True)
     }
+
+
+@contextmanager
+def own_rules(git: Git, rules: bytes) -> Iterator[None]:
+    """For a while, replace the workspace's attributes, which override those of every tree."""
+    file = Path(git.env["GIT_DIR"], "info", "attributes")
+    before = file.read_bytes()
+    file.write_bytes(rules)
+    try:
+        yield
+    finally:
+        file.write_bytes(before)
 
 
 def ignored(git: Git, files: dict[bytes, TreeEntry], names: list[bytes]) -> set[bytes]:

@@ -35,6 +35,8 @@ _SOURCE = re.compile(
     r"(?<![\w+.-])[\w+.-]{1,30}+(?::(?:\\?/){2}|@(?=[a-z][\w-]*+\.[\w.-]++:\w))[^\s/\\\"',]*"
 )
 _HASH_FIELD = re.compile(r"(integrity|checksum|hash(es)?|shasum|sha256)(\[])?$", re.IGNORECASE)
+_NEEDS = re.compile("dependencies|require", re.IGNORECASE)
+"""Under these a key is a package's name, which may end in `hash`."""
 _DIGEST = re.compile(r'[A-Za-z0-9+/]{27,}+=*(?="$)')
 _INCIDENTAL = re.compile(r"(^|\.)(size|time|upload[-_]time)$")
 _CONTENT_FOLDERS = re.compile(r"/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/")
@@ -88,6 +90,8 @@ class _Lock:
 
     def _walk(self, node: object, owner: _Package, keys: tuple[str, ...]) -> None:
         if isinstance(node, dict) and (package := _package(node, owner, keys)):
+            if not owner.place and "[]" in keys[:-1]:
+                raise ValueError("a package stands in an item that has no name")
             if owner.place:  # Two versions of the owner have one place, and may swap these.
                 owner.fields.append(_Field(_dotted(keys), json.dumps(package.version)))
             owner, keys = self._add(package), ()
@@ -181,7 +185,7 @@ def _general(package: _Package) -> list[_Field]:
     for name, value in package.fields:
         if (name, value) == ("version", f'"{version}"') or _is_incidental(name, value):
             continue
-        if _HASH_FIELD.search(name) and not set(value) & set(" ."):
+        if _HASH_FIELD.search(name) and not (_NEEDS.search(name) or set(value) & set(" .")):
             value = _DIGEST.sub("«hash»", value)
         elif name.endswith(("resolved", "url", "file", "tarball")):
             folder, slash, file = _CONTENT_FOLDERS.sub("/«hash»/", value).rpartition("/")

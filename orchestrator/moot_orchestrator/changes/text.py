@@ -11,7 +11,7 @@ _ENCODINGS = (
 )
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 # Every other byte of Japanese kana in UTF-16 is the digit 0, so that is no sign of plain text.
-_PLAIN_TEXT = re.compile(rb"[ -/1-~\t\n]{20}")
+_PLAIN_TEXT = re.compile(rb"[ -/1-~\t\n]{20,}")
 # One letter beside a byte that is not ASCII spells no command. Punctuation or two letters may.
 _ACTIVE = re.compile(rb"[\t\n -/:-@\[-^`{-~]|[A-Za-z_1-9]{2}")
 
@@ -25,6 +25,8 @@ def path_text(name: bytes) -> str:
 
 def encoding_of(content: bytes) -> str:
     """The codec to read it with. Valid UTF-8 is never guessed at."""
+    if unmarked := _unmarked_utf16(content):
+        return unmarked
     if content.isascii() or content.decode(errors="ignore").encode() == content:
         return "utf-8-sig"
     import chardet
@@ -37,14 +39,29 @@ def encoding_of(content: bytes) -> str:
     return codecs.lookup(found["encoding"] or "utf-8-sig").name
 
 
+def _unmarked_utf16(content: bytes) -> str:
+    """With no mark and little but ASCII, UTF-16 is also valid UTF-8, in which it is half NULs."""
+    if len(content) < 16 or len(content) % 2 or content.count(0) * 3 < len(content):
+        return ""
+    even, odd = content[::2], content[1::2]
+    order = "utf-16-le" if 0 not in even else "utf-16-be" if 0 not in odd else ""
+    return order if content.isascii() else ""
+
+
 def _may_be_wide(content: bytes) -> bool:
     """A script could hide behind a byte order mark, since reading it as UTF-16 would garble it."""
     wide_ends = 2 * max(content.count(b"\n\0"), content.count(b"\0\n")) > content.count(b"\n")
-    return (wide_ends or content.startswith(_WIDE_MARKS)) and not _PLAIN_TEXT.search(content)
+    return (wide_ends or content.startswith(_WIDE_MARKS)) and not any(
+        # In UTF-16, the letters of one alphabet share every other byte.
+        len(set(run[0][::2])) > 1 and len(set(run[0][1::2])) > 1
+        for run in _PLAIN_TEXT.finditer(content)
+    )
 
 
 def holds_wide_text(content: bytes) -> bool:
-    return _may_be_wide(content) and is_wide(encoding_of(content))
+    return bool(_unmarked_utf16(content)) or (
+        _may_be_wide(content) and is_wide(encoding_of(content))
+    )
 
 
 def is_wide(encoding: str) -> bool:

@@ -3,15 +3,14 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from moot_orchestrator.changes import kinds, secrets
 from moot_orchestrator.changes.git import SUBMODULE, Git, GitError, blob_id, terminated
-from moot_orchestrator.changes.listing import TreeEntry, attributes, ignored
+from moot_orchestrator.changes.listing import TreeEntry, attributes, ignored, own_rules
 from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.repository import UNCONVERTED, Repository
@@ -120,16 +119,10 @@ def _add_everything(repository: Repository, git: Git, captured: Captured) -> Non
             captured.withheld.append(FileChange(path=path_text(name), kind="added", unreadable=why))
 
 
-@contextmanager
-def _converting(git: Git, but: bytes = b"") -> Iterator[None]:
+def _converting(git: Git, but: bytes = b"") -> AbstractContextManager[None]:
     """Let git convert files as the user's own would."""
-    file = Path(git.env["GIT_DIR"], "info", "attributes")
-    rules = file.read_bytes()
-    file.write_bytes(rules.removesuffix(UNCONVERTED) + but)
-    try:
-        yield
-    finally:
-        file.write_bytes(rules)
+    rules = Path(git.env["GIT_DIR"], "info", "attributes").read_bytes()
+    return own_rules(git, rules.removesuffix(UNCONVERTED) + but)
 
 
 def _add_encoded(git: Git, edited: list[bytes]) -> set[bytes]:

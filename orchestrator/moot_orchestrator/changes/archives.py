@@ -1,0 +1,49 @@
+"""What an archive holds. Only its start may be at hand, so no index at its end is used."""
+
+import bz2
+import io
+import lzma
+import re
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+
+MAX_UNPACKED = 32 << 20
+HEAD = 128
+_DEFLATED = 8
+_ZIP_MEMBER = re.compile(rb"PK\x03\x04.{4}(..).{16}(..)(..)", re.DOTALL)
+
+
+def members(path: str, content: bytes) -> Iterator[tuple[str, bytes]]:
+    """The name and the first bytes of each file in it. Nothing, if it is no archive."""
+    with suppress(zlib.error, lzma.LZMAError, tarfile.TarError, OSError, EOFError, ValueError):
+        if content.startswith(b"PK\3\4"):
+            yield from _zipped(content)
+        elif (plain := _unpacked(content))[257:262] == b"ustar":
+            with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as tar:
+                yield from (
+                    (one.name, plain[one.offset_data : one.offset_data + HEAD]) for one in tar
+                )
+        elif plain is not content:
+            yield path.rpartition(".")[0], plain[:HEAD]
+
+
+def _zipped(content: bytes) -> Iterator[tuple[str, bytes]]:
+    for header in _ZIP_MEMBER.finditer(content):
+        method, name, extra = (int.from_bytes(field, "little") for field in header.groups())
+        start = header.end() + name + extra
+        head = content[start : start + 1024]
+        with suppress(zlib.error):
+            head = zlib.decompressobj(-15).decompress(head, HEAD) if method == _DEFLATED else head
+        yield content[header.end() : header.end() + min(name, 1024)].decode(errors="replace"), head
+
+
+def _unpacked(content: bytes) -> bytes:
+    if content.startswith(b"\x1f\x8b"):
+        return zlib.decompressobj(31).decompress(content, MAX_UNPACKED)
+    if content.startswith(b"\xfd7zXZ"):
+        return lzma.LZMADecompressor(memlimit=256 << 20).decompress(content, MAX_UNPACKED)
+    if content.startswith(b"BZh"):
+        return bz2.BZ2Decompressor().decompress(content, MAX_UNPACKED)
+    return content
