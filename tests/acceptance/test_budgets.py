@@ -109,3 +109,11 @@ def test_the_report_says_that_a_server_which_counts_nothing_escapes_the_cap(loca
         local.keys = mock.env("openai")
         done = local.json("review", "--model", "openai:gpt-5.5", "--max-cost", 1)
     assert any("No tokens were counted" in note for note in done.report["notes"])
+
+
+def test_a_server_that_counts_nothing_cannot_spend_on_and_on(local):
+    reply = Reply(calls=[("read", {"path": "app.py"})], tokens=(0, 0))
+    with MockModel(lambda request: reply) as mock:
+        local.keys = mock.env("openai")
+        done = local("review", "--model", "openai:gpt-5.5", "--seats", "auditor", "--max-cost", 1)
+    assert (done.code, len(mock.requests)) == (3, 3)

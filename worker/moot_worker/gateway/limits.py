@@ -24,6 +24,7 @@ READING_SECONDS = 10
 """A cache is ready once a reply begins, which an unstreamed request cannot see."""
 KEPT_SECONDS = 240
 """Just short of the shortest time for which providers keep a cache."""
+MAX_UNCOUNTED = 3
 POLL_SECONDS = 0.1
 RATE_LIMIT = "waits for its provider's rate limit"
 CACHE = "waits for another seat to warm the prompt cache"
@@ -206,6 +207,7 @@ class RunningStep:
     ) -> None:
         self._store, self._run = store, run
         self._spent = Usage()
+        self._uncounted = 0
         self._unpriced = False
         self._step = self._recorded = step
         self._record = record
@@ -219,7 +221,10 @@ class RunningStep:
     def spend(self, usage: Usage) -> None:
         with self._lock, suppress(StoreError):
             self._spent += usage
-            self._unpriced |= bool(usage.tokens and usage.cost_usd is None and not usage.priced_usd)
+            if usage.cost_usd is None and not usage.priced_usd:
+                # A stream that breaks off counts nothing either, so one such reply proves nothing.
+                self._uncounted += 1
+                self._unpriced |= bool(usage.tokens) or self._uncounted >= MAX_UNCOUNTED
             self._step = self._step.but(usage=self._step.usage + usage)
             self._flush()
 
@@ -233,7 +238,10 @@ class RunningStep:
             budget = self._run.budget
             # A program can choose a model of its own, whose price nobody could check at the start.
             if self._unpriced and budget.max_cost is not None and not budget.allows_unpriced:
-                return f"its model has no price, so no cap on cost holds; {catalogue.GIVE_A_PRICE}"
+                return (
+                    "its model has no price, or its server counts no tokens, so no cap on cost "
+                    f"holds; drop the cap, or {catalogue.GIVE_A_PRICE}"
+                )
             if self.capped:
                 with suppress(StoreError):
                     self._flush()

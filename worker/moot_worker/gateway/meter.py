@@ -76,7 +76,7 @@ def usage(endpoint: Endpoint, model: str, path: str, reply: bytes) -> Usage:
             api_flavor=flavor,
         ).usage
     except (ValueError, LookupError):
-        return Usage.measured()
+        return priced(endpoint, model, genai_prices.Usage())
     counted = priced(endpoint, model, used)
     streamed = re.search(rb"(?m)^data:", reply)
     if streamed and not (_ENDING.search(reply) or _LAST_EVENT.search(reply)):
