@@ -293,7 +293,9 @@ def test_read_and_search_show_text_in_any_encoding(repo, encoding):
     assert (read, one) == ("1\t// 設定ファイルを読み込む\n2\tneedle();", expected[0])
 
 
-@pytest.mark.parametrize(("command", "code"), [("no-such-program", 127), ("./app.py", 126)])
+@pytest.mark.parametrize(
+    ("command", "code"), [("no-such-program", 127), ("./app.py", 126), ("no-such | head", 0)]
+)
 def test_a_command_that_cannot_run_is_a_failed_call_whose_output_is_shown(repo, command, code):
     output, requests = turn(calling(("run", {"command": command})), repo)
     assert f"[exit {code}]" in requests[1].results[0]

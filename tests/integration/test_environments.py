@@ -135,7 +135,8 @@ def test_packages_and_programs_are_lent_and_never_settings(tmp_path, elsewhere, 
         "conda-meta/state",
         "src/a/.git/config",
     ]
-    node = [".npmrc", ".cache/build.js", ".package-lock.json"]
+    venv += ["Scripts/activate", "local/bin/activate", "pip/pip.conf"]
+    node = [".npmrc", "a/.npmrc", ".cache/build.js", ".package-lock.json"]
     names = [*(f".venv/{name}" for name in venv), *(f"node_modules/{name}" for name in node)]
     project.repo.write(dict.fromkeys(names, "canary") | {"node_modules/.pnpm/a/index.js": "lent"})
     (project.repo.path / ".venv/bin/postactivate").chmod(0o755)

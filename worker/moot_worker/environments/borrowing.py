@@ -63,14 +63,14 @@ def _settings(folder: Path) -> list[Path]:
         found = [
             path
             for path in folder.glob("*")
-            # Conda keeps variables, and its channels' tokens, in the two folders.
+            # Conda keeps variables, and its channels' tokens, in the first two folders.
             if path.name.startswith(".")
-            or path.name in ("etc", "conda-meta")
+            or path.name in ("etc", "conda-meta", "pip", "Scripts")
             or not (path.is_dir() or path.name == "pyvenv.cfg")
         ]
         found += [
             path
-            for path in folder.glob("bin/*")
+            for path in (*folder.glob("bin/*"), *folder.glob("local/bin/*"))
             if "activate" in path.name.lower() or not os.access(path, os.X_OK)
         ]
         found += folder.glob("src/*/.git")  # An editable clone's remote may hold a token.
@@ -80,6 +80,7 @@ def _settings(folder: Path) -> list[Path]:
             for path in folder.glob("*")
             if (path.name.startswith(".") or path.is_file()) and not path.name.startswith(_NODE_OWN)
         ]
+        found += folder.glob("[!.]*/.npmrc")
     else:
         found = []
     # What a link leads to is judged where it lies.

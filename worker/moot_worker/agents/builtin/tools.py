@@ -24,6 +24,7 @@ from moot_worker.environments.commands import scratch_folder, shell
 MAX_RESULT = 40_000
 MAX_LINES = 800
 COMMAND_SECONDS = 120
+_NOT_FOUND = re.compile(r"(\S*sh: .{1,200}: (command )?not found\n?)+")
 CANNOT_RUN = (126, 127)
 """A shell's exit codes for a command that is not executable, or not found."""
 _PLACE = re.compile(rb":\d+:")
@@ -104,7 +105,8 @@ class Toolbox:
         ending = f"exit {result.code}" if result.ended == "exited" else f"killed: {result.ended}"
         output = _clip(decode(result.stdout + result.stderr), self.room)
         shown = f"[{said}]\n{output}\n[{ending}]" if said else f"{output}\n[{ending}]"
-        if result.ended == "exited" and result.code in CANNOT_RUN:
+        # In a pipe, the exit code is that of the last command.
+        if result.ended == "exited" and (result.code in CANNOT_RUN or _NOT_FOUND.fullmatch(output)):
             raise ToolError(shown)
         return shown
 
