@@ -20,11 +20,20 @@ SHORTEST = 8
 
 _MARKER = re.compile(r"\[masked: [^\]\n]{1,80}\]")
 _SECRET_NAME = re.compile(r"(?i)(API_?KEY|ACCESS_KEY|TOKEN|TOKEN_BEDROCK|SECRET|PASSWORD)$")
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{1,15}")
+"""CI often sets a password such as `postgres`, which is also in paths and code."""
 # detect-secrets takes a fifth of a second to load, and each of its tokens has a run like this.
 _LONG_RUN = re.compile(r"[\w+/=-]{20}", re.ASCII)
 _ASSIGNS = re.compile(r"""[:=>][ \t]{0,9}\\?["'`][^\s"'`]{8}""")
 # Its rule for URLs misses an empty user name, and a password with punctuation.
-_URL_PASSWORD = re.compile(r"""://[^\s:/"`]*+:([^\s/"`\\]+)@""")
+_URL_PASSWORD = re.compile(r"""://[^\s:/"`]*+:([^\s/"`\\]+)@(?!sha256:)""")
+# Values without quotes: in a header, a variable, an XML element, and a URL that does not escape it.
+_BARE_VALUE = re.compile(
+    r"""(?: [Bb]earer\ (?=\S{20}) | (?:PASSWORD|PASSWD|SECRET|TOKEN|API_KEY)= | <[Pp]assword> )
+        ( [^\s"'`\\()\[\]<>,;]{8,400}+ ) (?![(\[])
+      | ://[^\s:/"`]*+: (?![\d$\{]+/) ( [^\s"`\\@]{8,200}+ ) @(?!sha256:)""",
+    re.VERBOSE,
+)
 _PLACEHOLDER = re.compile(r"\$\w+|\$?\{.*\}|<.*>|%s|%\(\w+\)s|\*+|#\{.*\}")
 # Its rule for private keys finds only the header. A few lines from the middle of one have none.
 _KEY_HEADER = re.compile(r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY")
@@ -61,7 +70,11 @@ class Secret(NamedTuple):
 def hold(keys: Mapping[str, str], named: Collection[str] = ()) -> None:
     """From now on, mask the values of the `named` variables, and of all named like a secret."""
     global _held
-    wanted = {name: keys[name] for name in keys if name in named or _SECRET_NAME.search(name)}
+    wanted = {
+        name: value
+        for name, value in keys.items()
+        if name in named or (_SECRET_NAME.search(name) and not _PLAIN_WORD.fullmatch(value))
+    }
     values = {v.strip(): name for name, v in wanted.items() if len(v.strip()) >= SHORTEST}
     # Replaced and not changed, as another thread may be reading it.
     _held = values | _held
@@ -76,6 +89,11 @@ def mask(text: str, known: Mapping[str, str] | None = None) -> str:
         parts.append("\n" * text.count("\n", secret.start, secret.end))
         done = secret.end
     return "".join([*parts, text[done:]])
+
+
+def opening(text: str, length: int) -> str:
+    """The start of a text, masked first so that the cut leaves no piece of a secret."""
+    return mask(text[: length + 2000])[:length]
 
 
 def masked(value: T) -> T:
@@ -191,6 +209,9 @@ def _by_rules(text: str) -> Iterator[Secret]:
         group = found.lastindex or 0
         if _is_random(found[group], 1 if group == 1 else 3):
             yield Secret(*found.span(group), "password or key")
+    for found in _BARE_VALUE.finditer(text):
+        if _is_random(value := found[found.lastindex or 0], 1) and value[0] not in "$[":
+            yield Secret(*found.span(found.lastindex or 0), "password or key")
     yield from _private_keys(text) if has_long_run else ()
     for found in _CUT_OUTPUT.finditer(text) if "]\n" in text else ():
         if not found[found.lastindex or 0].endswith("]"):
@@ -212,6 +233,9 @@ def _private_keys(text: str) -> Iterator[Secret]:
 def _is_random(value: str, digits: int) -> bool:
     """Whether it is unlike a name, a word and a template."""
     mixed = sum(map(str.isdigit, value)) >= digits and any(map(str.isalpha, value))
+    # A long key may have few digits, but has more capitals than any name in camel case.
+    fewest = min(sum(map(str.isupper, value)), sum(map(str.islower, value)))
+    mixed = mixed or (len(value) >= 32 and fewest >= len(value) / 4)
     return mixed and len(value) >= SHORTEST and not _PLACEHOLDER.fullmatch(value)
 
 
@@ -221,7 +245,7 @@ def _token_rules() -> list[tuple[str, re.Pattern[str]]]:
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
     plugins: Mapping[str, Any] = get_mapping_from_secret_type_to_class()
-    rules = [("GitHub Token", re.compile(r"github_pat_\w{22,}", re.ASCII))]
+    rules = [(kind, re.compile(pattern, re.ASCII)) for kind, pattern in _NEWER.items()]
     for kind in _KINDS:
         patterns: Iterable[re.Pattern[str]] = plugins[kind].denylist
         rules += [(kind, _whole_token(pattern, _PREFIXES.get(kind))) for pattern in patterns]
@@ -244,13 +268,22 @@ def _keyword_rule() -> re.Pattern[str]:
     from detect_secrets.plugins.keyword import DENYLIST
 
     return re.compile(
-        rf"(?:{'|'.join(DENYLIST)}|_authToken)"
+        rf"(?:{'|'.join(DENYLIST)}|token(?![a-z]))"
         r"""\w{0,30}+[\\"'\]]{0,3}[ \t]{0,9}(?::=|=>|[:=])[ \t]{0,9}"""
         r"""(?:\\?["'`]([^\s"'`\\]{8,200}+)\\?["'`]|([\w+/=-]{20,}))""",
         re.IGNORECASE,
     )
 
 
+_NEWER = {
+    "Anthropic Key": r"\bsk-ant-[\w-]{30,}",
+    "GitHub Token": r"github_pat_\w{22,}",
+    "Google API Key": r"\bAIza[\w-]{35}",
+    "Hugging Face Token": r"\bhf_[A-Za-z0-9]{34,}",
+    "npm Token": r"\bnpm_[A-Za-z0-9]{36}",
+    "OpenAI or OpenRouter Key": r"\bsk-(?:proj|svcacct|admin|or-v1)-[\w-]{30,}",
+}
+"""Kinds that the library lacks."""
 # Its other plugins match hashes, addresses or plain words, or take more than linear time.
 _KINDS = (
     "AWS Access Key",

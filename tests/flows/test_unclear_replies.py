@@ -7,12 +7,14 @@ import pytest
 from moot.reports.formats import text
 from moot.testing import ScriptedFailure
 from tests.flows.helpers import by_role, claim, found, ruling, steps
+from tests.support.secrets import dummies, leaks
 
 EMPTY = '{"findings": []}'
 UNCLEAR = [
     ('{"verdict": "REVISE", "findings": []}', '{"verdict": "REVISE"}'),
     (f"I found a critical bug: line 5 deletes all data\n{EMPTY}", "line 5 deletes all data"),
     (f"I could not read the files\n{EMPTY}", "I could not read the files"),
+    ('{"findings": [] // I could not read the files\n}', "I could not read the files"),
 ]
 
 
@@ -62,3 +64,18 @@ def test_a_quorum_drops_no_finding_of_a_seat_that_failed(repo, drive, failure):
     )
     report = drive(script, "ab", repo).run("changeset", seats="a,b", quorum=1)
     assert (report.verdict, len(steps(report, "verify"))) == ("REVISE", 1)
+
+
+@pytest.mark.parametrize("place", ["comment", "key"])
+def test_a_finding_in_a_comment_or_a_key_is_verified(repo, drive, place):
+    finding = json.dumps(claim("Divides by zero"))
+    reply = f'{{"findings": [\n // {finding}\n]}}'
+    reply = reply if place == "comment" else json.dumps({"findings": [], finding: None})
+    assert drive(in_order(reply, EMPTY), "a", repo).run("changeset", seats="a").verdict == "REVISE"
+
+
+def test_the_quote_of_a_bad_reply_ends_in_no_piece_of_a_secret(repo, drive):
+    dummy = dummies()["github"]
+    report = drive({"review": f"{'w ' * 85}{dummy.text}"}, "a", repo).run("changeset", seats="a")
+    assert report.verdict == "INCOMPLETE"
+    assert not leaks(dummy, text.render(report, "all"))

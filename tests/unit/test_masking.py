@@ -52,6 +52,8 @@ def test_the_marker_names_the_kind():
         'secret = "{{ vault_secret_1 }}"',
         "publicKeyJson.keyJsonParserForAllOfThem.parse",
         "https://user:${PASSWORD}@example.invalid:8080/a@b",
+        "docker://alpine:3.18@sha256:" + "ab12" * 16,
+        'tokenizer = "gpt2-medium"; TOKEN=$GITHUB_TOKEN2 PASSWORD=read_base64(x)',
         "ssh://git@example.invalid:22/a.git",
     ],
 )
@@ -100,6 +102,8 @@ def test_the_keys_that_moot_holds_are_masked_whatever_they_look_like(tmp_path, m
     monkeypatch.setattr(masking, "_held", {})
     monkeypatch.setenv("GITEA_TOKEN", "ab12" * 10)
     (tmp_path / "keys.env").write_text("OURS=plain-words\nLOCAL_API_KEY=none\nREGION=eu-west-1\n")
+    masking.hold({"POSTGRES_PASSWORD": "postgres"})
+    assert mask("db/postgres.py") == "db/postgres.py"
     (tmp_path / "moot.toml").write_text('[agents.a]\nmodel = "openai:m"\nkey_env = "OURS"\n')
     (tmp_path / "keys.env").chmod(0o600)
     load_config(Settings(config=tmp_path / "moot.toml"))

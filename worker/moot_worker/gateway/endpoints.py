@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, quote_plus, urlsplit
 from moot_orchestrator.config.allow_list import is_relayed
 from moot_orchestrator.config.providers import PLATFORMS, PROVIDERS, split_model
 from moot_orchestrator.config.schema import PROGRAMS, AgentConfig
+from moot_orchestrator.masking import opening
 from moot_orchestrator.records import Failure, Price
 from moot_worker.gateway import platforms
 
@@ -220,7 +221,7 @@ def error_text(status: int, body: object, hide: Callable[[str], str]) -> str:
         body = inner
     text = ": ".join(map(str, [body or "no reason given", *causes]))
     # A secret that was clipped first would no longer be recognised.
-    return f"HTTP {status}: {hide(text)[:600]}"
+    return f"HTTP {status}: {opening(hide(text), 600)}"
 
 
 @cache

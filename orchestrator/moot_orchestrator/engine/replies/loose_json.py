@@ -80,9 +80,10 @@ def _scan(text: str, wanted: re.Pattern[str]) -> Scan:
         if scan_budget < 0 or len(spans) == MAX_VALUES:
             raise UnsearchableText("the reply holds too many pieces of JSON")
         value, valid_length = _read(source)
+        blank = " " * len(source)
         if value is None and end and len(source) <= repair_budget and wanted.search(source):
             repair_budget -= len(source)
-            value = _repaired(source)
+            value, blank = _repaired(source)
         if value is None or end is None:
             broken_until = max(broken_until, start + valid_length)
             if end is None:
@@ -92,7 +93,7 @@ def _scan(text: str, wanted: re.Pattern[str]) -> Scan:
         else:
             within = bool(unclosed and _WITHIN.search(text, max(start - 200, 0), start))
             spans.append(JsonSpan(start, end, value, fragment=within or end <= broken_until))
-            prose += [text[position:start], " " * len(source)]
+            prose += [text[position:start], blank]
             position = end
     return Scan(spans, unclosed, "".join([*prose, text[position:]]))
 
@@ -107,11 +108,11 @@ def objects(value: object) -> Iterator[dict[str, Any]]:
 
 
 def strings(value: object) -> Iterator[str]:
-    """Every string in a JSON value, other than the keys."""
+    """Every string in a JSON value, keys included."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
             yield from strings(item)
 
 
@@ -166,8 +167,8 @@ def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _repaired(source: str) -> Any:
-    """The value, if the repair changed only its punctuation. Otherwise None.
+def _repaired(source: str) -> tuple[Any, str]:
+    """The value, if the repair changed only its punctuation, and the source with that blanked.
 
     The library guesses. It reads `[...]` as an empty list, keeps the last of two equal keys, and
     can take the next finding for the rest of a string.
@@ -178,12 +179,14 @@ def _repaired(source: str) -> Any:
         value = json_repair.loads(source, skip_json_loads=True)
         written = json.dumps(value)
     except (ValueError, RecursionError):
-        return None
+        return None, source
     keys = Counter(key for part in objects(value) for key in part)
-    for meant in (source, _COMMENT.sub("", source)):
+    # A comment is no part of the value, but may hold an objection or a finding.
+    comments = re.sub(rf"({_COMMENT.pattern})|(?s:.)", lambda found: found[1] or " ", source)
+    for meant, rest in ((source, " " * len(source)), (_COMMENT.sub("", source), comments)):
         if _content(meant) == _content(written) and Counter(_KEY.findall(meant)) <= keys:
-            return value
-    return None
+            return value, rest
+    return None, source
 
 
 def _content(source: str) -> str:

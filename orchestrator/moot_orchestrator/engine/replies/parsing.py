@@ -18,6 +18,7 @@ from moot_orchestrator.engine.replies.loose_json import (
     UnsearchableText,
     objects,
 )
+from moot_orchestrator.masking import mask, opening
 from moot_orchestrator.records import Failure
 
 T = TypeVar("T", bound=BaseModel)
@@ -138,7 +139,7 @@ def remarks(text: str, model: type[BaseModel], prompt: str) -> str:
     said = [prose] if _WORD.search(prose) else []
     unasked = (model.unasked(found.value) for found in values)
     said += [_source(value).decode() for value in unasked if value]
-    words, half = " ".join(" ".join(said).split()), _MAX_REMARK // 2
+    words, half = " ".join(mask(" ".join(said)).split()), _MAX_REMARK // 2
     return words if len(words) <= _MAX_REMARK else f"{words[:half]} … {words[-half:]}"
 
 
@@ -211,8 +212,8 @@ def _read(text: str, prompt: str, wanted: re.Pattern[str]) -> ScannedReply:
 
 def _echoes(text: str, prompt: str) -> bool:
     """Whether the text holds the prompt's first words, however it wraps or quotes them."""
-    opening = [word[0] for word in itertools.islice(re.finditer(r"\w+", prompt), _ECHO_WORDS)]
-    return len(opening) == _ECHO_WORDS and bool(re.search(r"\W++".join(opening), text))
+    first = [word[0] for word in itertools.islice(re.finditer(r"\w+", prompt), _ECHO_WORDS)]
+    return len(first) == _ECHO_WORDS and bool(re.search(r"\W++".join(first), text))
 
 
 def _check_whole(scanned: ScannedReply, model: type[BaseModel], wanted: re.Pattern[str]) -> None:
@@ -224,12 +225,12 @@ def _check_whole(scanned: ScannedReply, model: type[BaseModel], wanted: re.Patte
         if not fields.keys() & model.model_fields.keys() and _is_call(value):
             raise PrintedCall
         if (error := fields.get("error")) and "error" not in model.model_fields:
-            raise BadReply("invalid", f"the reply is an error message: {str(error)[:200]}")
+            raise BadReply("invalid", f"the reply is an error message: {opening(str(error), 200)}")
     unread = next((key for key in wanted.finditer(scanned.prose) if not key[1]), None)
     if scanned.cut or (unread and scanned.unclosed):
         raise BadReply("cut_off", "the reply is cut off before its JSON object is complete")
     if unread:
-        near = scanned.prose[unread.start() :][:200]
+        near = opening(scanned.prose[unread.start() :], 200)
         raise BadReply("invalid", f"the reply is not valid JSON, from {near!r} on")
 
 
@@ -249,7 +250,9 @@ def _first(
         return _validated(answers[0] if answers else meant[-1], model, context)
     if any(not found.meant for found in scanned.values):
         raise BadReply("invalid", _QUOTED)
-    raise BadReply("invalid", f"the reply holds no JSON object: {scanned.prose.strip()[:200]!r}")
+    raise BadReply(
+        "invalid", f"the reply holds no JSON object: {opening(scanned.prose.strip(), 200)!r}"
+    )
 
 
 def _validated(value: dict[str, Any], model: type[T], context: Context) -> tuple[T, dict[str, Any]]:

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from moot_orchestrator.errors import InputError
+from moot_orchestrator.masking import mask
 from moot_orchestrator.records import Record
 
 MAX_BYTES = 400_000
@@ -86,6 +87,7 @@ def parse_document(text: str, name: str = "") -> Document:
 
 
 def _short(title: str) -> str:
+    title = mask(title)
     return title if len(title) <= 80 else f"{title[:79]}…"
 
 

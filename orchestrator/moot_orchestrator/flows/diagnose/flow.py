@@ -23,6 +23,7 @@ from moot_orchestrator.flows.diagnose.outcome import (
     Proposal,
 )
 from moot_orchestrator.flows.diagnose.replies import Critique, Diagnosis, PairCritique, PatchCheck
+from moot_orchestrator.masking import mask
 from moot_orchestrator.prompts import Prompts, fence
 from moot_orchestrator.records import Record, ScriptRun, Seat, Verdict, digest
 from moot_orchestrator.results import Result, Target
@@ -304,8 +305,9 @@ def _test_first(command: str, seats: Iterable[Seat]) -> str:
                 outcome="passed" if run.ended == "exited" and not run.code else "failed",
                 output=fence("output", run.output),
             )
+    said = " ".join(mask(run.output).split())[-500:]
     raise StepFailed(
-        f"The test could not start, so no model was asked: {' '.join(run.output.split())[-500:]}. "
+        f"The test could not start, so no model was asked: {said}. "
         "Mend --test, or say under [environment] in moot.toml how to set the project up, and "
         "start again. If this is the bug itself, leave out --test."
     )

@@ -10,6 +10,7 @@ from dataclasses import replace
 from moot_orchestrator.config import catalogue
 from moot_orchestrator.config.providers import PLATFORMS
 from moot_orchestrator.config.schema import AgentConfig
+from moot_orchestrator.masking import opening
 from moot_orchestrator.records import Usage
 from moot_worker.agents.base import NO_NET, Output, Task
 from moot_worker.agents.builtin.tools import toolbox
@@ -78,7 +79,7 @@ def _converse(task: Task, endpoint: Endpoint) -> Output:
         try:
             model = model or provider.connect(connection)
         except Halted as error:
-            detail = endpoint.hide(str(error))[:600]
+            detail = opening(endpoint.hide(str(error)), 600)
             return Output(usage=Usage(), failure=error.failure, detail=detail)
         with toolbox(task) as tools:
             return loop.converse(task, connection, model, tools)

@@ -18,6 +18,7 @@ from pydantic_ai.usage import UsageLimits
 
 from moot_orchestrator.engine.replies import names as reply_names
 from moot_orchestrator.engine.replies import parsing as replies
+from moot_orchestrator.masking import opening
 from moot_orchestrator.records import Failure, SharedPrefix, Usage
 from moot_worker.agents.base import TOOLS_FAILED, Output, Task
 from moot_worker.agents.builtin.connection import Connection
@@ -327,7 +328,7 @@ def _failure(error: Exception) -> Failure:
 
 def _reason(error: Exception, hide: Callable[[str], str]) -> str:
     if isinstance(error, RequestCut | Halted):
-        return hide(str(error))[:600]
+        return opening(hide(str(error)), 600)
     if isinstance(error, exceptions.OutputRetriesExceeded):
         return "the model's reply was empty"
     if isinstance(error, exceptions.UsageLimitExceeded):
@@ -335,9 +336,9 @@ def _reason(error: Exception, hide: Callable[[str], str]) -> str:
     if isinstance(error, exceptions.ModelHTTPError):
         return error_text(error.status_code, error.body, hide)
     if isinstance(error, exceptions.ModelInvalidResponseError):
-        body = hide(str(error.body))[:600]
+        body = opening(hide(str(error.body)), 600)
         return f"the server's reply is no completion ({body}); check the base URL"
-    message = hide(str(getattr(error, "message", None) or repr(error)))[:600]
+    message = opening(hide(str(getattr(error, "message", None) or repr(error))), 600)
     if isinstance(error, exceptions.ModelConnectionError):
         return f"cannot reach the model's server ({message}); check the network and the base URL"
     return message

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from moot_orchestrator.config.schema import PROGRAMS, AgentConfig
+from moot_orchestrator.masking import opening
 from moot_orchestrator.records import Effort, Failure, Usage
 from moot_sandbox import folders
 from moot_sandbox.interface import CommandResult, Conversation, Sandbox, StopWhen
@@ -241,7 +242,7 @@ def _turn_failure(
     if failure or output.error:
         if proxy and proxy.refusal:
             return "rejected", proxy.refusal
-        detail = "; ".join(filter(None, [output.error[:600], detail]))
+        detail = "; ".join(filter(None, [opening(output.error, 600), detail]))
         named = (
             name for name, pattern in _ERROR_PATTERNS.items() if re.search(pattern, detail.lower())
         )
