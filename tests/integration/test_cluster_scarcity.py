@@ -144,7 +144,7 @@ def test_a_scripts_error_is_no_outage_and_is_logged_with_its_traceback(rig, redi
     redis.set("moot:served", "not a hash")
     blocked = rig.ann.submit(1)
     told(rig, blocked, "WRONGTYPE")
-    (failed,) = worker.events("chore failed")
+    (failed,) = until(lambda: worker.events("chore failed"), WAIT)
     assert any("node.py" in frame for frame in failed["traceback"])
     redis.delete("moot:served")
     rig.desk.expect(2)[1].released.set()

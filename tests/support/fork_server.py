@@ -26,6 +26,7 @@ LIBRARIES = """
     celery.worker.strategy kombu.transport.redis
     anyio._backends._asyncio genai_prices.data pydantic_ai.models.openai
     openai.resources.chat.completions.completions openai.resources.responses.responses
+    chardet detect_secrets.core.plugins.util detect_secrets.plugins.keyword
     rich.table typer._adapters uvicorn.protocols.http.h11_impl
 """
 # The models of OpenAI's library that a reply of the mock model is read into.

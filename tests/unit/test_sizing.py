@@ -67,7 +67,7 @@ def test_a_split_file_is_reviewed_only_if_every_piece_has_its_quorum():
     def state(first_steps, quorum):
         parts = [Part(seat, shard.files, done) for shard in rest for seat in PANEL[:2]]
         parts += [Part(s, first.files, step) for s, step in zip(PANEL, first_steps, strict=False)]
-        return coverage([file], parts, quorum)[0].state
+        return coverage([file], parts, quorum, PANEL)[0].state
 
     assert rest
     assert state([done, done], None) == state([done, lost], 1) == "reviewed"
