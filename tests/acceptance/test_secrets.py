@@ -91,3 +91,16 @@ def test_files_for_ci_are_masked_and_the_private_folder_is_whole(local, forge):
     texts = [shown.err, local("runs", "--format", "json").out, *(f.read_text() for f in files)]
     assert not any(leaks(dummy, texts) for dummy in (AWS, TOKEN))
     assert leaks(AWS, [f.read_text() for f in (local.state / "runs" / run).rglob("prompt.md")])
+
+
+@pytest.mark.gitea
+def test_no_secret_reaches_a_real_gitea(local, gitea):
+    local.script(AGENT, retries=0)
+    files = {"app.py": "", "lib.py": f"import app\nt = '{TOKEN.text}'\n"}
+    project = gitea.project(local.folder / "work", files)
+    number = project.open({"app.py": f"{CHANGE['app.py']}KEY = '{AWS.text}'\n"})
+    local.env |= {"GITEA_URL": gitea.url, "GITEA_TOKEN": gitea.tokens["moot"]}
+    done = local("review", "--seats", "a", "--pr", f"{project.url}/pulls/{number}", "--post")
+    texts = [post["body"] for post in (*project.conversation(number), *project.inline(number))]
+    assert (done.code, "masked: AWS Access Key" in texts[1]) == (1, True)
+    assert not any(leaks(dummy, texts) for dummy in (AWS, TOKEN))
