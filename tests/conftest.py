@@ -81,3 +81,8 @@ def loopback_only(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
     yield
     assert not refused
+
+
+def pytest_collection_modifyitems(items):
+    """The state machine takes minutes, and would run alone at the end if it started late."""
+    items.sort(key=lambda item: item.path.name != "test_ledger_machine.py")

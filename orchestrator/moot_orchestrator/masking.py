@@ -29,8 +29,9 @@ _ASSIGNS = re.compile(r"""[:=>][ \t]{0,9}\\?["'`][^\s"'`]{8}""")
 _URL_PASSWORD = re.compile(r"""://[^\s:/"`]*+:([^\s/"`\\]+)@(?!sha256:)""")
 # Values without quotes: in a header, a variable, an XML element, and a URL that does not escape it.
 _BARE_VALUE = re.compile(
-    r"""(?: [Bb]earer\ (?=\S{20}) | (?:PASSWORD|PASSWD|SECRET|TOKEN|API_KEY)= | <[Pp]assword> )
-        ( [^\s"'`\\()\[\]<>,;]{8,400}+ ) (?![(\[])
+    r"""(?: [Bb]earer\ (?=\S{20}) | (?:PASSWORD|PASSWD|SECRET|TOKEN|API_KEY)=
+        | <[Pp]assword> | &lt;[Pp]assword&gt; )
+        ( (?: (?!&lt;) [^\s"'`\\()\[\]<>,;] ){8,400}+ ) (?![(\[])
       | ://[^\s:/"`]*+: (?![\d$\{]+/) ( [^\s"`\\@]{8,200}+ ) @(?!sha256:)""",
     re.VERBOSE,
 )

@@ -45,7 +45,8 @@ def _unmarked_utf16(content: bytes) -> str:
         return ""
     even, odd = content[::2], content[1::2]
     order = "utf-16-le" if 0 not in even else "utf-16-be" if 0 not in odd else ""
-    return order if content.isascii() else ""
+    is_text = order and content.isascii() and "".join(content.decode(order).split()).isprintable()
+    return order if is_text and len(set(content)) > 4 else ""
 
 
 def _may_be_wide(content: bytes) -> bool:
