@@ -10,7 +10,6 @@ from moot.clients import ledger
 from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, indexed, last_run
 from moot.clients.reporting import build_report, usage_of
 from moot.clients.unpriced import require_prices, uncovered
-from moot_orchestrator.config.allow_list import seats_in
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.engine.status import Status
@@ -45,7 +44,7 @@ class DirectClient:
     def submit(self, submission: Submission, run_id: str = "") -> Run:
         run = submission.as_run(self.user)
         run = run.but(id=run_id or run.id)
-        require_prices(run.budget, seats_in(submission.input))
+        require_prices(run.budget, submission.input)
         self._runner.admit(run)
         run = run.but(created=self._store.now(), budget=self._by_the_stores_clock(run.budget))
         self._store.create(run, submission.input)
@@ -127,7 +126,7 @@ class DirectClient:
         budget = self._by_the_stores_clock(budget or Budget())
         limits = budget.model_dump(exclude_defaults=True)
         if budget.max_cost is not None:
-            require_prices(budget, seats_in(self.input(self.stored(name).id)))
+            require_prices(budget, self.input(self.stored(name).id))
             limits["allows_unpriced"] = budget.allows_unpriced
 
         def resumed(run: Run) -> Run | None:

@@ -1,17 +1,18 @@
 """The agents whose spending a cap on cost cannot see."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from moot_orchestrator.changes.render import listed
-from moot_orchestrator.config import catalogue
+from moot_orchestrator.config import allow_list, catalogue
 from moot_orchestrator.errors import ConfigError
-from moot_orchestrator.records import Budget, Seat, Step
+from moot_orchestrator.records import Budget, Step
 
 
-def require_prices(budget: Budget, seats: Iterable[Seat]) -> None:
-    """Stop if any agent that these seats may use would spend past the cap unseen."""
+def require_prices(budget: Budget, request: str) -> None:
+    """Stop if any agent that a flow's request may use would spend past the cap unseen."""
     if budget.max_cost is None or budget.allows_unpriced:
         return
+    seats = allow_list.seats_in(request)
     agents = {agent.name: agent for seat in seats for agent in (seat.agent, *seat.spares)}
     if names := sorted(name for name, agent in agents.items() if catalogue.lacks_price(agent)):
         raise ConfigError(

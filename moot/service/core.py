@@ -91,11 +91,11 @@ class Service(Surroundings):
             evaluation=self.evaluation,
         )
         submission = _with_environment(submission, self, start, target)
-        seats = allow_list.seats_in(submission.input)
-        require_prices(submission.budget, seats)
+        require_prices(submission.budget, submission.input)
         if common.dry_run:
             report = dry_report(submission, self.client, self.vault.tree)
             return RunHandle(self, report.run, report)
+        seats = allow_list.seats_in(submission.input)
         allow_list.require(seats, start.seating.agent)
         if recipients := allow_list.recipients(seats):
             self.tell(f"The code may go to: {', '.join(recipients)}.")
