@@ -11,6 +11,7 @@ from tests.support.reviews import (
     REFUTED,
     TOTAL,
     Reviews,
+    blocked,
     claims,
     function,
     open_store,
@@ -24,12 +25,6 @@ def moot(tmp_path):
     with open_store("sqlite", tmp_path) as store, Reviews(tmp_path, store, base) as moot:
         moot.repo.commit("Add mean", {"app.py": MEAN})
         yield moot
-
-
-def blocked(moot, **options):
-    report = review(moot, claims(moot), CONFIRMED, **options)
-    assert report.verdict == "REVISE"
-    return report
 
 
 def verifications(moot):

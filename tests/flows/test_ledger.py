@@ -15,6 +15,7 @@ from tests.support.reviews import (
     REFUTED,
     TOTAL,
     Reviews,
+    blocked,
     claims,
     function,
     review,
@@ -28,12 +29,6 @@ def moot(tmp_path, store):
     with Reviews(tmp_path, store, {"app.py": TOTAL, "lib.py": "import app\n"}) as moot:
         moot.repo.commit("Add mean", {"app.py": MEAN})
         yield moot
-
-
-def blocked(moot, **options):
-    report = review(moot, claims(moot), CONFIRMED, **options)
-    assert report.verdict == "REVISE"
-    return report
 
 
 def prompts(asked):

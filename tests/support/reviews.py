@@ -88,3 +88,9 @@ def review(moot, findings=(), verifier=REFUTED, same=False, **options):
         return verifier(question) if callable(verifier) else verifier
 
     return moot.review(reply, **options)
+
+
+def blocked(moot, **options):
+    report = review(moot, claims(moot), CONFIRMED, **options)
+    assert report.verdict == "REVISE"
+    return report
