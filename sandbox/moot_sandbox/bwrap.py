@@ -7,7 +7,6 @@ import shutil
 import signal
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from moot_sandbox import mounts
 from moot_sandbox.base import Supervise
 from moot_sandbox.interface import CommandResult, Policy, SandboxError
 from moot_sandbox.layout import TMPFS_BYTES, MountedSandbox, check_setup, stderr_tail, with_note
+from moot_sandbox.limits import Meter
 from moot_sandbox.programs import install_mounts
 from moot_sandbox.supervisor import ProcessGroup, pipe
 
@@ -36,14 +36,6 @@ PERMIT = (
 
 USER = 1000
 """Whoever runs Moot has this id inside, as some agents refuse to work as root."""
-MEASURE_EVERY = 1
-
-# Not all of /etc/ssl or /etc/pki, which also hold private keys.
-_ETC = (
-    *("alternatives", "ld.so.cache", "localtime", "os-release", "protocols", "services"),
-    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
-    *("pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust"),
-)
 
 
 @dataclass(frozen=True)
@@ -101,22 +93,22 @@ class BwrapSandbox(MountedSandbox):
         options = ["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]
         options += ["--uid", str(USER), "--gid", str(USER), "--hostname", "moot"]
         options += ["--die-with-parent", "--as-pid-1", "--proc", "/proc", "--dev", "/dev"]
-        etc: tuple[str, ...] = _ETC
         if self.policy.network:
             options.append("--share-net")
-            etc += ("hosts", "resolv.conf")
         for folder in mounts.SYSTEM:
             if folder.is_symlink():
                 options += ["--symlink", str(folder.readlink()), str(folder)]
             else:
                 options += ["--ro-bind-try", str(folder), str(folder)]
-        for name in etc:
-            options += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+        for path in mounts.in_etc(self.policy.network):
+            options += ["--ro-bind-try", str(path), str(path)]
+        for folder in filter(Path.is_dir, mounts.PROJECTS):
+            options += ["--size", "4096", "--tmpfs", str(folder)]
         for target in self._in_memory:
             size = min(TMPFS_BYTES, self.backend.memory_mb * 2**20)
             options += ["--size", str(size), "--tmpfs", target]
         for path in self.mounts.paths:
-            if not mounts.within(path, mounts.SYSTEM):
+            if not mounts.in_system(path):
                 options += ["--ro-bind", str(path), str(path)]
         for link, destination in self.mounts.links.items():
             options += ["--symlink", str(destination), str(link)]
@@ -163,7 +155,7 @@ class BwrapSandbox(MountedSandbox):
         if result.ended == "exited" and result.code in (1, 126, 127) and not started:
             raise SandboxError(_explain(stderr_tail(result)))
         check_setup(result, "The gateway needs Moot's own Python to run inside the sandbox.")
-        return with_note(result, process.excess)
+        return with_note(result, process.meter.excess)
 
 
 def _explain(message: str) -> str:
@@ -186,55 +178,15 @@ class _Namespace(ProcessGroup):
         in_memory: Sequence[str],
     ) -> None:
         super().__init__([backend.program, *arguments], {}, pass_fds=fds)
-        self._backend, self._status, self._in_memory = backend, status, in_memory
-        self._measured = time.monotonic()
-        self.excess = ""
+        self._status = status
+        self.meter = Meter(backend.memory_mb, backend.processes, in_memory)
 
     def wait(self, seconds: float) -> int | None:
         code = super().wait(seconds)
-        if code is None and time.monotonic() > self._measured + MEASURE_EVERY:
-            self.excess = self._measure()
-            self._measured = time.monotonic()
-            if self.excess:
-                self.end()
-                return super().wait(0)
+        if code is None and self.meter.is_over(self.leader.pid):
+            self.end()
+            return super().wait(0)
         return code
-
-    def _measure(self) -> str:
-        limits, count = self._backend, 0
-        private, mapped, files = 0, 0, dict[tuple[int, int], int]()
-        queue = [str(self.leader.pid)]
-        while queue:
-            folder = Path("/proc", queue.pop())
-            with suppress(OSError):
-                for line in (folder / "status").read_bytes().splitlines():
-                    if line.startswith(b"RssAnon:"):
-                        private += int(line.split()[1]) * 1024
-                    elif line.startswith(b"RssShmem:"):
-                        mapped += int(line.split()[1]) * 1024
-                for thread in (folder / "task").iterdir():
-                    count += 1
-                    queue += (thread / "children").read_text().split()
-                self._add_files(folder, files)
-            if count > limits.processes:
-                return f"Killed: more than {limits.processes} processes and threads."
-            # A file in memory that a process has mapped is in both figures.
-            if private + max(mapped, sum(files.values())) > limits.memory_mb * 2**20:
-                return f"Killed: more than {limits.memory_mb} MB of memory."
-        return ""
-
-    def _add_files(self, process: Path, sizes: dict[tuple[int, int], int]) -> None:
-        """Note the bytes that this process can keep in memory as files, by device and inode."""
-        if (process / "root").samefile("/"):  # It is bwrap, which is not or not yet inside.
-            return
-        for target in self._in_memory:
-            path = f"{process}/root{target}"
-            disk = os.statvfs(path)
-            sizes[Path(path).stat().st_dev, 0] = (disk.f_blocks - disk.f_bfree) * disk.f_frsize
-        for descriptor in (process / "fd").iterdir():
-            if str(descriptor.readlink()).startswith("/memfd:"):
-                file = descriptor.stat()
-                sizes[file.st_dev, file.st_ino] = file.st_blocks * 512
 
     def end(self) -> None:
         # Kill the namespace's first process, which bwrap waits for and which dies last. Killing

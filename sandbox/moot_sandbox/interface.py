@@ -39,7 +39,8 @@ class Policy:
     workdir_at: Path | None = None
     """The path at which commands see the working directory, if the backend `moves_paths`."""
     inside: Mapping[str, Path] = field(default_factory=dict)
-    """Read-only folders for the working directory, each shown over the empty one of its name."""
+    """Read-only folders, each shown over the working directory's empty one of its name, if the
+    backend `moves_paths`."""
     hidden: Sequence[Path] = ()
     """Real paths within `mounts` or `inside`, whose content no command can read."""
     layers: Path | None = None
@@ -117,6 +118,6 @@ class Backend(Protocol):
 
     @property
     def moves_paths(self) -> bool:
-        """Whether it can show a folder at another path. If not, `Policy.inside` makes links."""
+        """Whether it can show a folder at another path."""
 
     def open(self, policy: Policy) -> AbstractContextManager[Sandbox]: ...

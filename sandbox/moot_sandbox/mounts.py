@@ -1,5 +1,6 @@
 """Which paths may be mounted, and what a mount needs so that its symbolic links resolve."""
 
+import functools
 import os
 import pwd
 from collections.abc import Iterable
@@ -10,6 +11,15 @@ from pathlib import Path
 from moot_sandbox.interface import SandboxError
 
 SYSTEM = tuple(map(Path, ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"]))
+PROJECTS = (Path("/usr/src"), Path("/usr/local/src"))
+"""No part of the system: container images keep their checkout here."""
+# Not all of /etc/ssl or /etc/pki, which also hold private keys.
+_ETC = (
+    *("alternatives", "ld.so.cache", "localtime", "os-release", "protocols", "services"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
+    *("pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust"),
+    *("mime.types", "python3*"),
+)
 # These hold live kernel state or sockets, which accept connections even if mounted read-only.
 _RUNTIME_FOLDERS = tuple(map(Path, ["/run", "/proc", "/dev", "/sys", "/private/var/run"]))
 _SHARED = tuple(map(Path, ["/tmp", "/var/tmp", "/private/tmp"]))
@@ -28,6 +38,17 @@ class Mounts:
 
 def within(path: Path, folders: Iterable[Path]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
+
+
+def in_system(path: Path) -> bool:
+    return within(path, SYSTEM) and not within(path, PROJECTS)
+
+
+@functools.cache
+def in_etc(network: bool) -> list[Path]:
+    """What programs need of /etc."""
+    names = (*_ETC, "hosts", "resolv.conf") if network else _ETC
+    return [path for name in names for path in Path("/etc").glob(name)]
 
 
 def homes() -> set[Path]:
@@ -80,8 +101,9 @@ def plan(mounts: Iterable[Path]) -> Mounts:
             )
         links |= links_to(mount)
         # A link into the system, as a virtual environment's Python is, means the sandbox's system.
-        if real == mount or not within(real, SYSTEM):
+        if real == mount or not in_system(real):
             reals.add(real)
     paths = tuple(sorted(path for path in reals if reals.isdisjoint(path.parents)))
-    present = (*paths, *SYSTEM, Path("/etc/alternatives"))
-    return Mounts(paths, {link: to for link, to in links.items() if not within(link, present)})
+    present = (*paths, Path("/etc/alternatives"))
+    missing = [link for link in links if not (in_system(link) or within(link, present))]
+    return Mounts(paths, {link: links[link] for link in missing})

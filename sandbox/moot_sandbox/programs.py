@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from moot_sandbox.mounts import SYSTEM, exposure, homes, links_to, within
+from moot_sandbox.mounts import exposure, homes, in_system, links_to
 
 _HOMEBREW = "/opt/homebrew/bin:/opt/homebrew/sbin:" if sys.platform == "darwin" else ""
 SYSTEM_PATH = f"{_HOMEBREW}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -23,7 +23,7 @@ def install_mounts(program: str | Path) -> list[Path]:
     for path in _with_interpreters(program):
         for alias in _aliases(path):
             found |= {alias, *_installation(alias)}
-    outside = {path for path in found if not within(path, SYSTEM)}
+    outside = {path for path in found if not in_system(path)}
     return sorted(
         path
         for path in outside
@@ -35,7 +35,7 @@ def install_mounts(program: str | Path) -> list[Path]:
 
 def search_path(program: str | Path) -> str:
     """A PATH on which a sandbox finds the program, and the interpreter of `#!/usr/bin/env node`."""
-    folders = [path.parent for path in _with_interpreters(program) if not within(path, SYSTEM)]
+    folders = [path.parent for path in _with_interpreters(program) if not in_system(path)]
     return ":".join([*map(str, dict.fromkeys(folders)), SYSTEM_PATH])
 
 
@@ -96,7 +96,7 @@ def _installation(program: Path) -> Iterator[Path]:
             yield from filter(Path.exists, map(folder.with_name, ["Cellar", "opt", "lib"]))
             return
     prefix = program.parent.parent
-    if program.parent.name != "bin" or within(program, SYSTEM):
+    if program.parent.name != "bin" or in_system(program):
         return
     if _is_shared_prefix(prefix.resolve()):
         yield from prefix.glob(f"lib/{program.name}")

@@ -46,6 +46,8 @@ BASE = """\
   (subpath "/Library/Developer/CommandLineTools") (subpath "/Applications/Xcode.app")
   (subpath "/private/var/db/dyld") (subpath "/private/var/db/timezone")
   (subpath "/private/var/select") (subpath "/private/etc/ssl"))
+; With a full Xcode, git and python3 in /usr/bin first look whether its licence was accepted.
+(allow file-read* (literal "/Library/Preferences/com.apple.dt.Xcode.plist"))
 ; Homebrew's databases, and the settings of its services.
 (deny file-read* (subpath "/usr/local/var") (subpath "/opt/homebrew/var")
   (subpath "/opt/homebrew/etc"))
@@ -115,7 +117,7 @@ class SeatbeltSandbox(HostSandbox):
             return [f'(param "P{number}")' for number in range(first, len(definitions))]
 
         readable: list[Path | str] = [self.files, *self.mounts.paths, *_xcode()]
-        readable += [*self.inside.values(), *filter(None, [self.beside])]
+        readable += filter(None, [self.beside])
         writable: list[Path | str] = [home, tmp]
         (writable if self.policy.writable else readable).append(self.workdir)
         for path in parameters(readable):
