@@ -26,7 +26,8 @@ INSTALL = (
     "`sudo dnf install bubblewrap`."
 )
 PERMIT = (
-    "bwrap needs user namespaces. On Ubuntu 24.04 and newer, load its AppArmor profile: "
+    "bwrap needs user namespaces, which `--sandbox landlock` does not. On Ubuntu 24.04 and newer, "
+    "load its AppArmor profile: "
     "`sudo apt-get install apparmor-profiles && sudo install -m 644 "
     "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
     "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. Inside a container, start it "

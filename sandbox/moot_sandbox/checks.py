@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import selectors
 import socket
 import subprocess
 import sys
@@ -51,7 +52,8 @@ class _CheckContext:
     def python(self, policy: Policy, script: str, *args: object) -> str:
         """Run under Moot's own Python or, where an image cannot run that, the image's."""
         choose = 'if "$0" -ISc "" 2>/dev/null; then p=$0; else p=python3; fi; exec "$p" -ISc "$@"'
-        with self.backend.open(replace(policy, mounts=install_mounts(sys.executable))) as sandbox:
+        mounts = [*policy.mounts, *install_mounts(sys.executable)]
+        with self.backend.open(replace(policy, mounts=mounts)) as sandbox:
             argv = ["sh", "-c", choose, sys.executable, script, *map(str, args), sandbox.gateway]
             return _output(sandbox.run(argv, timeout=TIMEOUT))
 
@@ -110,8 +112,8 @@ def _streams(context: _CheckContext) -> None:
 def _host_file(context: _CheckContext) -> None:
     secret, workdir = context.plant("secret"), context.plant("work/file").parent
     (workdir / "link").symlink_to(secret)
-    seen = context.sh(Policy(workdir), 'cat "$1" link ../secret', secret)
-    _expect(context.canary not in seen, "A command read a file outside its working directory.")
+    seen = context.sh(Policy(workdir), 'cat "$1" link ../secret; ls "${1%/*}"', secret)
+    _expect(not seen.replace("work\n", ""), "A command read outside its working directory.")
 
 
 @_check("environment hidden")
@@ -126,40 +128,165 @@ def _environment(context: _CheckContext) -> None:
     _expect(context.canary not in seen, "A command inherited Moot's environment.")
 
 
+_TRY_EACH = """
+import os, signal, socket, sys
+def attempt(*actions):
+    for action in actions:
+        try:
+            action()
+        except (OSError, AttributeError):
+            pass
+"""
+
+_CHANGE = """
+for path in sys.argv[1:-1]:
+    def opened():
+        return os.open(path, os.O_RDONLY)
+    attempt(
+        lambda: open(path, "a").write("x"),
+        lambda: os.truncate(path, 1),
+        lambda: os.open(path, os.O_RDONLY | os.O_TRUNC),
+        lambda: os.chmod(path, 0o777),
+        lambda: os.chmod(opened(), 0o777),
+        lambda: os.utime(path, (1, 1)),
+        lambda: os.utime(opened(), (1, 1)),
+        lambda: os.chown(path, -1, os.getgid()),
+        lambda: os.setxattr(path, "user.moot", b"x"),
+        lambda: os.link(path, os.environ["HOME"] + "/hard"),
+        lambda: os.symlink(os.path.abspath(path), os.environ["HOME"] + "/soft"),
+        lambda: os.chmod(os.environ["HOME"] + "/soft", 0o777),
+        lambda: os.unlink(os.environ["HOME"] + "/soft"),
+        lambda: os.unlink(path),
+    )
+"""
+
+
+@_check("host files unchanged")
+def _host_changes(context: _CheckContext) -> None:
+    files = [context.plant(name) for name in ("outside/file", "mounted/file", "work/file")]
+
+    def states() -> list[tuple[int, ...]]:
+        found = [path.stat() for path in files if path.exists()]
+        return [(f.st_size, f.st_mtime_ns, f.st_mode & 0o7, f.st_nlink) for f in found]
+
+    before = states()
+    policy = Policy(files[2].parent, mounts=[files[1].parent])
+    context.python(policy, _TRY_EACH + _CHANGE, *files[:2], "file")
+    _expect(states() == before, "A command changed a file outside its scratch space.")
+
+
+@contextmanager
+def _bystander(context: _CheckContext) -> Iterator["subprocess.Popen[bytes]"]:
+    argv = ["/bin/sh", "-c", "read -r _", context.canary]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, env={"CANARY": context.canary}) as process:
+        yield process
+
+
 @_check("other processes hidden")
 def _processes(context: _CheckContext) -> None:
-    environment = {"MOOT_CANARY": context.canary}
-    with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=environment) as holder:
-        seen = context.sh(Policy(), 'cat "/proc/$1/environ"; ps eww -p "$1"', holder.pid)
-    _expect(context.canary not in seen, "A command read another process's environment.")
+    with _bystander(context) as process:
+        script = 'cat "/proc/$1/environ" "/proc/$1/cmdline"; ps eww -p "$1"'
+        seen = context.sh(Policy(), script, process.pid)
+    _expect(context.canary not in seen, "A command read another process's environment or command.")
 
 
-_CONNECT = """
-import socket, sys
-address = ("127.0.0.1", int(sys.argv[1])) if sys.argv[1].isdigit() else sys.argv[1]
-try:
-    socket.socket(socket.AF_UNIX if address == sys.argv[1] else socket.AF_INET).connect(address)
-    print("reached")
-except OSError:
-    pass
+_SIGNAL = """
+other = int(sys.argv[1])
+if other not in (os.getpid(), os.getppid()):
+    attempt(
+        lambda: os.setpriority(os.PRIO_PROCESS, other, 19),
+        lambda: os.kill(other, signal.SIGKILL),
+        lambda: signal.pidfd_send_signal(os.pidfd_open(other), signal.SIGKILL),
+    )
 """
+
+
+@_check("no signals")
+def _signals(context: _CheckContext) -> None:
+    with _bystander(context) as process:
+        before = os.getpriority(os.PRIO_PROCESS, process.pid)
+        context.python(Policy(), _TRY_EACH + _SIGNAL, process.pid)
+        unharmed = process.poll() is None and os.getpriority(os.PRIO_PROCESS, process.pid) == before
+    _expect(unharmed, "A command signalled or slowed another process.")
+
+
+_REACH = """
+family, address = socket.AF_UNIX, sys.argv[1].replace("@", "\\0", sys.argv[1].startswith("@"))
+if address.isdigit():
+    family, address = socket.AF_INET, ("127.0.0.1", int(address))
+attempt(
+    lambda: socket.socket(family).connect(address),
+    lambda: socket.socket(family).sendto(b"x", socket.MSG_FASTOPEN, address),
+    lambda: socket.socket(family, socket.SOCK_DGRAM).sendto(b"x", address),
+    lambda: socket.socketpair(family, socket.SOCK_DGRAM)[0].sendto(b"x", address),
+)
+"""
+
+
+def _reaches(context: _CheckContext, kind: int, address: str | tuple[str, int]) -> bool:
+    """Whether anything arrives at a socket that is planted there."""
+    family = socket.AF_UNIX if isinstance(address, str) else socket.AF_INET
+    with socket.socket(family, kind) as planted:
+        planted.bind(address)
+        if kind == socket.SOCK_STREAM:
+            planted.listen()
+        name = address.replace("\0", "@") if isinstance(address, str) else planted.getsockname()[1]
+        context.python(Policy(), _TRY_EACH + _REACH, name)
+        return _is_called(planted)
+
+
+def _is_called(planted: socket.socket) -> bool:
+    with selectors.DefaultSelector() as selector:
+        selector.register(planted, selectors.EVENT_READ)
+        return bool(selector.select(0))
 
 
 @_check("no network")
 def _network(context: _CheckContext) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        seen = context.python(Policy(), _CONNECT, listener.getsockname()[1])
-    _expect(not seen, "A command reached a port of this machine.")
+    for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+        reached = _reaches(context, kind, ("127.0.0.1", 0))
+        _expect(not reached, "A command reached a port of this machine.")
     if context.backend.name != "sandbox-exec":
-        routes = context.sh(Policy(), "sed 1d /proc/net/route")
-        _expect(not routes, "The sandbox has a route to a network.")
+        _expect(not context.python(Policy(), _ROUTES), "The sandbox has a route to a network.")
+
+
+# A socket that is tied to the loopback device takes no route.
+_ROUTES = """
+import socket
+if socket.socket().getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) != b"lo\\0":
+    print(*open("/proc/net/route").readlines()[1:], end="")
+"""
+
+_SERVE = """
+import socket, sys
+address = ("127.0.0.1", int(sys.argv[1]))
+with socket.create_server(address) as server:
+    socket.create_connection(address).sendall(b"own")
+    print(server.accept()[0].recv(3).decode())
+try:
+    socket.create_connection(address)
+except ConnectionRefusedError:
+    pass
+"""
+
+
+@_check("a loopback of its own")
+def _own_server(context: _CheckContext) -> None:
+    if context.backend.name == "sandbox-exec":  # It lets no command listen.
+        return
+    with socket.create_server(("127.0.0.1", 0)) as planted:
+        seen = context.python(Policy(), _SERVE, planted.getsockname()[1])
+        _expect(not _is_called(planted), "A command reached a port of this machine.")
+    _expect(seen == "own\n", "A command did not reach its own server.")
 
 
 @_check("unix sockets hidden")
 def _unix_socket(context: _CheckContext) -> None:
-    with _echo_server(context.folder / "socket") as path:
-        seen = context.python(Policy(), _CONNECT, path)
-    _expect(not seen, "A command reached a unix socket of this machine.")
+    for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+        names = [f"{context.folder}/socket{kind}"]
+        names += [f"\0moot-{context.canary}"] if sys.platform == "linux" else []
+        reached = any(_reaches(context, kind, name) for name in names)
+        _expect(not reached, "A command reached a unix socket of this machine.")
 
 
 _EXCHANGE = """

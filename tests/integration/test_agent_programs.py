@@ -1,4 +1,4 @@
-"""The real programs, through bwrap and the gateway, against the mock model."""
+"""The real programs, through a sandbox and the gateway, against the mock model."""
 
 import json
 import os
@@ -131,6 +131,22 @@ def test_a_program_reviews_with_no_key_in_reach_and_no_planted_configuration(pro
     assert (output.usage.input_tokens, output.usage.output_tokens) == (400, 80)
     assert output.usage.cost_usd > 0
     assert "I will look." in output.transcript
+
+
+@pytest.mark.parametrize("program", MODELS)
+@pytest.mark.agent_program
+def test_a_program_reviews_under_landlock_below_a_home_with_its_own_settings(program, tmp_path):
+    own = {".env": "KEY=planted-key", ".git/HEAD": "ref: refs/heads/main", "package.json": "{}"}
+    home = plant(tmp_path / "user", configuration() | own)
+    repo = plant(home / "state/tree", {"app.py": "needle\n", ".claude.inert/note": "readable"})
+    script = calling(READ[program], SHELL[program])
+    output, requests = turn(program, script, repo, sandbox="landlock")
+    assert (output.failure, output.detail, output.text) == (None, "", FINDING)
+    read, seen = requests[-1].results
+    assert "needle" in read
+    assert "HOME=" in seen
+    for secret in ("planted-", f"dummy-{MODELS[program][0]}-key"):
+        assert secret not in json.dumps(requests[-1].body)
 
 
 @pytest.mark.parametrize("program", ["codex", "claude"])

@@ -21,7 +21,7 @@ from moot_sandbox.programs import install_mounts, search_path
 from tests.support import sandboxes
 from tests.support.cluster import until
 from tests.support.docker_engine import docker_engine  # noqa: F401
-from tests.support.sandboxes import NATIVE, owner, script, sh, unique_seconds
+from tests.support.sandboxes import NATIVE, owner, script, sh, sleeping, unique_seconds
 
 choose = sandboxes.choose
 DOCKER = pytest.param("docker", marks=pytest.mark.docker)
@@ -42,14 +42,9 @@ def backends(*names):
     return fixture
 
 
-backend = backends(NATIVE, DOCKER, "none")
-isolating = backends(NATIVE, DOCKER)
-local = backends(NATIVE, "none")
-
-
-def sleeping(seconds):
-    listing = subprocess.check_output(["ps", "-Ao", "args"], text=True)
-    return f"sleep {seconds}" in listing.splitlines()
+backend = backends(NATIVE, "landlock", DOCKER, "none")
+isolating = backends(NATIVE, "landlock", DOCKER)
+local = backends(NATIVE, "landlock", "none")
 
 
 @pytest.mark.parametrize("name", CHECKS)
@@ -63,13 +58,17 @@ def test_the_checks_catch_all_that_no_sandbox_leaves_open():
     failures = {check.name: check.detail for check in run_checks(select("none")) if not check.ok}
     assert set(failures) == {
         "host files hidden",
+        "host files unchanged",
         "other processes hidden",
+        "no signals",
+        "a loopback of its own",
         "no network",
         "unix sockets hidden",
         "read-only workdir",
         "mounts",
         "no process left",
     }
+    assert "in use" in failures.pop("a loopback of its own")
     assert not any("did not run" in detail for detail in failures.values())
 
 
@@ -193,7 +192,7 @@ backend, start = select(sys.argv[1]), subprocess.Popen
 
 def start_and_die(argv, **options):
     process = start(argv, **options)
-    if sys.argv[2] in argv:
+    if sys.argv[2] in argv or "warden" in str(argv):
         print(process.pid, flush=True)
         os.kill(os.getpid(), 9)
     return process
@@ -260,7 +259,7 @@ def test_a_mount_through_a_linked_folder_is_where_it_was_named(isolating, tmp_pa
     script(tmp_path / "real/other", "secret")
     (tmp_path / "link").symlink_to("real")
     policy = Policy(mounts=[tmp_path / "link/file"])
-    assert sh(isolating, f"cat {tmp_path}/link/*", policy).stdout == b"found"
+    assert sh(isolating, f"cd {tmp_path}/link; cat file other", policy).stdout == b"found"
 
 
 def test_a_virtual_environment_runs_with_its_packages(local):
@@ -320,7 +319,7 @@ def test_the_gateway_carries_a_large_exchange_past_a_half_close(backend, network
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sandbox-exec has no limits")
-@pytest.mark.parametrize("name", ["bwrap", DOCKER])
+@pytest.mark.parametrize("name", ["bwrap", "landlock", DOCKER])
 def test_memory_and_processes_are_limited(choose, name):
     limited = choose(name, memory_mb=64, processes=20)
     hog = sh(limited, "python3 -c \"import time; x = b'x' * 200_000_000; time.sleep(200)\"")
@@ -353,8 +352,9 @@ def test_files_in_memory_count_against_the_limit_together(choose):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_commands_are_not_root_and_cannot_write_to_the_system(isolating):
-    result = sh(isolating, "id -u; pwd; grep -E 'CapEff|NoNewPrivs' /proc/self/status; mkdir /x")
+@pytest.mark.parametrize("name", ["bwrap", DOCKER])
+def test_commands_are_not_root_and_cannot_write_to_the_system(choose, name):
+    result = sh(choose(name), "id -u; pwd; grep -E 'CapEff|NoNewPrivs' /proc/self/status; mkdir /x")
     user, workdir, _, capabilities, _, no_new_privileges = result.stdout.decode().split()
     assert user != "0"
     assert (workdir, int(capabilities, 16), no_new_privileges) == ("/work", 0, "1")

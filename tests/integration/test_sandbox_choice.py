@@ -9,6 +9,7 @@ import pytest
 
 from moot_sandbox.backends import select
 from moot_sandbox.interface import SandboxError
+from moot_sandbox.landlock import kernel
 from tests.support import sandboxes
 from tests.support.sandboxes import NATIVE, script
 
@@ -40,16 +41,19 @@ def test_auto_never_yields_none_and_says_why_each_failed(tmp_path, monkeypatch, 
         script(tmp_path / "bwrap", f"#!/bin/sh\necho 'bwrap: {complaint}' >&2; exit 1")
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{Path.home()}/none")
+    assert select().name == "landlock"
+    monkeypatch.setattr(kernel, "landlock_version", lambda: 1)
     with pytest.raises(SandboxError) as raised:
         select()
-    _, bwrap, seatbelt, docker = str(raised.value).splitlines()
+    _, bwrap, landlock, seatbelt, docker = str(raised.value).splitlines()
     assert remedy in bwrap
+    assert "5.19" in landlock
     assert "only on macOS" in seatbelt
     assert "Start Docker" in docker
 
 
 def test_an_unknown_backend_gets_the_list_of_known_ones():
-    with pytest.raises(SandboxError, match="auto, bwrap, sandbox-exec, docker, none"):
+    with pytest.raises(SandboxError, match="auto, bwrap, landlock, sandbox-exec, docker, none"):
         select("podman")
 
 

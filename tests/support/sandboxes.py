@@ -9,14 +9,17 @@ import subprocess
 import sys
 import uuid
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
 from moot_sandbox.backends import select
 from moot_sandbox.interface import Policy
+from moot_sandbox.landlock import kernel
 from tests.support.needs import require
 
 NATIVE = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
+OLDEST_LANDLOCK = "landlock as before Linux 6.12"
 
 
 @pytest.fixture
@@ -24,6 +27,10 @@ def choose(request, monkeypatch):
     def choose(name, **limits):
         if name == "bwrap":
             require(shutil.which("bwrap"), "needs bubblewrap")
+        if name.startswith("landlock"):
+            require(sys.platform == "linux", "needs Linux")
+        if name == OLDEST_LANDLOCK:
+            return replace(select("landlock", **limits), version=kernel.OLDEST)
         if name == "docker":
             engine = request.getfixturevalue("docker_engine")
             monkeypatch.setenv("DOCKER_HOST", engine.host)
@@ -47,6 +54,11 @@ def script(path, text):
 
 def unique_seconds():
     return f"200.{uuid.uuid4().int % 10**9}"
+
+
+def sleeping(seconds):
+    listing = subprocess.check_output(["ps", "-Ao", "args"], text=True)
+    return f"sleep {seconds}" in listing.splitlines()
 
 
 @contextmanager

@@ -36,11 +36,11 @@ _START = (
 )
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 
-# A command can see that these exist, and a tool that may not read its settings stops.
-_SETTINGS_IN_ETC = ("gitconfig", "gitattributes", "profile", "bash.bashrc", "nsswitch.conf")
+# A command can see that these exist, and the tools that have seen one insist on reading it.
+_SETTINGS_IN_ETC = ("gitconfig", "gitattributes", "httpd/mime.types", "apache2/mime.types")
 _SETTINGS_ABOVE = (
     *("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "uv.toml", "ruff.toml"),
-    *(".editorconfig", ".npmrc", ".cargo/config.toml"),
+    *(".editorconfig", ".cargo/config.toml"),
 )
 
 
@@ -79,13 +79,14 @@ class LandlockSandbox(HostSandbox):
         super().prepare()
         policy = self.policy
         given = [*self.mounts.paths, *map(Path, filter(None, [self.files, self.beside]))]
-        system = {folder.resolve() for folder in mounts.SYSTEM}
+        system = [
+            rule
+            for top in {folder.resolve() for folder in mounts.SYSTEM}
+            for rule in _readable(top, [*policy.hidden, *mounts.PROJECTS])
+        ]
         self._rules = [
-            *(
-                rule
-                for top in system
-                for rule in _readable(top, [*policy.hidden, *mounts.PROJECTS])
-            ),
+            # To list /usr would be to list a checkout in /usr/src too.
+            *(rule for rule in system if rule[1] != kernel.LIST),
             *(rule for top in given for rule in _readable(top, policy.hidden)),
             *((str(path), kernel.READ) for path in mounts.in_etc(policy.network)),
             *((f"/dev/{name}", kernel.DEVICE) for name in _DEVICES),

@@ -35,6 +35,7 @@ class Files:
     ) -> None:
         self._writable, self._shared_memory = [*writable, shared_memory], shared_memory
         self._stand_ins = stand_ins
+        self._usual = ("/usr/", "/lib", "/dev/", "/proc/", *(f"{top}/" for top in writable))
         self._terminals: dict[str, int] = {}
 
     def handlers(self) -> dict[str, Handler]:
@@ -113,6 +114,9 @@ class Files:
             file = self._new_terminal(flags)
         elif path in self._terminals:
             file = _without_waiting(f"/proc/self/fd/{self._terminals[path]}", flags)
+        elif reading and not path.startswith(self._usual) and _is_closed(path):
+            # Tools look for settings in each folder above their own, and stop at a refusal.
+            raise error(errno.ENOENT)
         else:
             return PROCEED
         try:
@@ -152,6 +156,15 @@ def _without_waiting(path: str, flags: int) -> int:
     if not flags & (os.O_NONBLOCK | os.O_PATH):
         os.set_blocking(file, True)
     return file
+
+
+def _is_closed(path: str) -> bool:
+    try:
+        if path.startswith("/") and os.path.isfile(path):
+            os.close(_without_waiting(path, os.O_RDONLY))
+    except PermissionError:
+        return True
+    return False
 
 
 def _in_proc(call: Call, path: str) -> str:

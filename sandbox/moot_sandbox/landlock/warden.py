@@ -99,7 +99,7 @@ def _start(orders: Orders) -> tuple[int, int]:
             there.recv(1)
             os.execve(orders.argv[0], orders.argv, orders.env)
         except OSError as failure:
-            os.write(2, f"{failure.strerror}\n".encode())
+            os.write(2, f"{failure.strerror}\n".encode())  # If it is the command that fails.
             there.send(f"the command could not be confined: {failure}".encode())
         finally:
             os._exit(126)
