@@ -24,16 +24,10 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Install Moot and its sandbox
+    - name: Install Moot
       shell: bash
       working-directory: ${{ github.action_path }}
-      run: |
-        python3 -m venv "$RUNNER_TEMP/moot"
-        "$RUNNER_TEMP/moot/bin/pip" install --quiet --constraint constraints.txt .
-        sudo apt-get update
-        sudo apt-get install --yes bubblewrap apparmor-profiles
-        sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
-        sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict
+      run: scripts/make-venv "$RUNNER_TEMP/moot" .
 
     - name: Review
       shell: bash
@@ -46,7 +40,8 @@ runs:
         INPUT_NUMBER: ${{ inputs.pull-request }}
       run: |
         set -f
-        flags=(--pr "$INPUT_NUMBER" --post --sandbox bwrap)
+        # Unlike auto, a named sandbox that does not work fails the job. The arguments can name another.
+        flags=(--pr "$INPUT_NUMBER" --post --sandbox landlock)
         for model in $INPUT_MODELS; do flags+=(--model "$model"); done
         for word in $INPUT_ARGUMENTS; do flags+=("$word"); done
         if [ -z "$INPUT_PRESET" ] && [ "$GITHUB_EVENT_NAME" = pull_request_target ]; then

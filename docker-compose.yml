@@ -54,12 +54,7 @@ services:
     read_only: true
     tmpfs: /tmp:exec,mode=1777
     cap_drop: [ALL]
-    # Docker's defaults forbid the namespaces and the fresh /proc that bubblewrap gives each turn.
-    security_opt:
-      - no-new-privileges:true
-      - seccomp=unconfined
-      - apparmor=unconfined
-      - systempaths=unconfined
+    security_opt: [no-new-privileges:true]
     # A stopped worker first finishes the turns that it has begun.
     stop_grace_period: 30m
     restart: unless-stopped

@@ -5,7 +5,8 @@
 #   GITLAB_TOKEN     a project access token with the role Developer and the scope api; masked
 #
 # A merge request can edit this job and read those variables, so do not run it for a stranger's fork.
-# A container usually allows no sandbox. The built-in agent then reads and searches, and runs nothing.
+# The sandbox is Landlock, which needs no privileged runner. Where the runner's kernel lacks it, the
+# built-in agent reads and searches, and runs nothing.
 moot:
   image: python:3.13
   rules:

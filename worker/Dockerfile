@@ -4,7 +4,7 @@
 ARG BASE=node:24-bookworm-slim
 FROM ${BASE}
 
-# A base that has these already needs no network here.
+# A base that has these already needs no network here. Only docker-compose.bwrap.yml uses bubblewrap.
 ARG PACKAGES="bubblewrap ca-certificates git python3-venv"
 RUN dpkg --status ${PACKAGES} >/dev/null 2>&1 || { \
         apt-get update \
