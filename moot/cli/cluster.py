@@ -17,6 +17,7 @@ from moot_orchestrator.config.files import load_config, load_keys
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import ConfigError
+from moot_sandbox import SANDBOX_NAMES
 
 SLOTS = 8
 NO_CLUSTER = "This needs a cluster. Set MOOT_REDIS_URL, as in redis://:PASSWORD@localhost:6379/0."
@@ -30,7 +31,7 @@ def worker(
     ] = None,
     base_url: Annotated[str | None, typer.Option(help="The server that has --model.")] = None,
     sandbox: Annotated[
-        str | None, typer.Option(help="auto, bwrap, sandbox-exec, docker or none.")
+        str | None, typer.Option(help=f"One of: {', '.join(SANDBOX_NAMES)}.")
     ] = None,
     name: Annotated[str, typer.Option(help="Its name in reports. Default: HOST-PID.")] = "",
 ) -> None:

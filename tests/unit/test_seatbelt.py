@@ -110,3 +110,10 @@ def test_the_selected_xcode_is_readable_and_no_other_target(tmp_path, monkeypatc
     monkeypatch.setattr("moot_sandbox.seatbelt.XCODE_LINK", tmp_path / "link")
     after = granted(command(Policy())[1], r"allow file-read")
     assert (len(after) - len(before), str(tmp_path / app) in after) == (bool(app), bool(app))
+
+
+def test_xcodes_licence_is_the_one_preference_file_that_can_be_read():
+    rules = [
+        line for line in command(Policy())[1][2].splitlines() if "/Library/Preferences" in line
+    ]
+    assert rules == ['(allow file-read* (literal "/Library/Preferences/com.apple.dt.Xcode.plist"))']

@@ -86,6 +86,7 @@ def _start(orders: Orders) -> tuple[int, int]:
     if not (command := os.fork()):
         try:
             os.setsid()
+            kernel.die_with_parent()
             os.chdir(orders.workdir)
             # Short of memory, the kernel should kill the command and not its warden.
             with suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
