@@ -51,12 +51,17 @@ def _outcome(preparation: Preparation, workspace: Workspace, script: str) -> Scr
             timeout=min(preparation.environment.timeout, _seconds_left(preparation)),
             stop=preparation.stop,
         )
+    output = (result.stdout + result.stderr).decode(errors="replace")
+    output = output.replace(path, "/moot/files/proof.sh")
+    doubt = faults.strayed(workspace.dependencies, output)
+    if result.code and workspace.on_host_paths:
+        doubt = doubt or faults.needed_tmp(workspace.dependencies, sandbox, output)
     return ScriptRun(
-        code=result.code,
-        output=_shown(result),
+        code=NOT_RUN if doubt else result.code,
+        output=_shown(workspace.with_fixed_paths(output, sandbox)),
         ended="timed_out" if result.ended == "stopped" else result.ended,
         # The script's own errors go to its output, so this is the sandbox's word on a limit.
-        doubt=_limit_reached(result),
+        doubt=_limit_reached(result) or doubt,
     )
 
 
@@ -65,9 +70,8 @@ def _limit_reached(result: CommandResult) -> str:
     return next((line[:200] for line in lines if line.startswith("Killed: more than")), "")
 
 
-def _shown(result: CommandResult) -> str:
+def _shown(text: str) -> str:
     """The start and, longer, the end, which is where a failure usually stands."""
-    text = (result.stdout + result.stderr).decode(errors="replace")
     if len(text) <= OUTPUT_CHARS:
         return text
     start = OUTPUT_CHARS // 4
@@ -108,6 +112,7 @@ def run_test(
             stop=task.stop,
         )
     output = (result.stdout + result.stderr).decode(errors="replace")
+    output = workspace.with_fixed_paths(output, sandbox)
     if len(output) > TEST_OUTPUT_CHARS:
         output = f"[only the end is kept]\n{output[-OUTPUT_CHARS:]}"
     if result.ended != "exited":

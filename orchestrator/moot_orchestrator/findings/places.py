@@ -35,8 +35,7 @@ class Places:
 
     def path(self, named: str) -> str:
         """The snapshot's name for a file, if an agent only put a usual prefix before it."""
-        bare = (named.removeprefix(prefix) for prefix in ("", *_PREFIXES))
-        return next((path for path in bare if self.lines(path) is not None), named)
+        return next((path for path in _readings(named) if self.lines(path) is not None), named)
 
     def has(self, path: str, line: int) -> bool:
         lines = self.lines(path)
@@ -97,10 +96,16 @@ class Places:
         return Locator(scope=scope, twin=twin)
 
 
+def _readings(named: str) -> list[str]:
+    """Where a sandbox moves no paths, an agent works in a folder named `tree`, at any path."""
+    parts = named.split("/tree/") if named.startswith("/") else []
+    within = ["/tree/".join(parts[n:]) for n in range(1, min(len(parts), 4))]
+    return [*(named.removeprefix(prefix) for prefix in ("", *_PREFIXES)), *within]
+
+
 def diff_at(finding: Finding, files: Mapping[str, FileChange]) -> tuple[DiffLine, ...]:
     """The lines of the change around a finding. Empty if nothing has changed there."""
-    names = (finding.file.removeprefix(prefix) for prefix in ("", *_PREFIXES))
-    file = next((files[name] for name in names if name in files), None)
+    file = next((files[name] for name in _readings(finding.file) if name in files), None)
     if file is None:
         return ()
     hunks = file.hunks

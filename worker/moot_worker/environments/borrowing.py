@@ -90,7 +90,8 @@ def _settings(folder: Path) -> list[Path]:
 def _stamps(folder: Path) -> list[int]:
     """Installing or removing a package changes one of these."""
     stamps = []
-    for path in (folder, *folder.glob("lib/python*/site-packages"), *folder.glob(".*")):
+    patterns = ("lib/python*/site-packages", "lib/python*/site-packages/*.pth", "bin", "[.@]*")
+    for path in (folder, *(found for pattern in patterns for found in folder.glob(pattern))):
         with suppress(OSError):
             stamps.append(path.stat().st_mtime_ns)
     return sorted(stamps)

@@ -83,7 +83,7 @@ def scratch_folder(stack: ExitStack) -> Path:
 def _proxy_variables(url: str, backend: Backend) -> dict[str, str]:
     variables = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), url)
     variables["UV_CONCURRENT_DOWNLOADS"] = "16"  # Its default is more than the gateway takes.
-    if backend.name == "bwrap" and CERTIFICATES.is_file():
+    if backend.name in ("bwrap", "landlock") and CERTIFICATES.is_file():
         # These tools bring their own list, which lacks the authority of a company's mirror.
         names = ("SSL_CERT_FILE", "PIP_CERT", "NODE_EXTRA_CA_CERTS")
         variables |= dict.fromkeys(names, str(CERTIFICATES))

@@ -1,5 +1,6 @@
 """Why a command might not run the tree under test, or might fail through no fault of that tree."""
 
+import os
 import posixpath
 import re
 import threading
@@ -10,6 +11,7 @@ from moot_orchestrator.changes import kinds
 from moot_orchestrator.changes.dependencies import differing
 from moot_orchestrator.changes.vault import StoredTree
 from moot_sandbox.interface import Sandbox
+from moot_sandbox.mounts import in_system, within
 from moot_worker.environments.workspace import HOME, Dependencies
 
 _PACKAGE = re.compile(r"(?:src/|lib/|python/)?(?:(\w+)/(?:__init__\.py)|(\w+\.py))")
@@ -17,11 +19,12 @@ _PACKAGE = re.compile(r"(?:src/|lib/|python/)?(?:(\w+)/(?:__init__\.py)|(\w+\.py
 _COMMON = re.compile(r"(tests?|testing|docs?|examples?|scripts|benchmarks|tools|setup|conftest)")
 _COMPILED = re.compile(r"(^|/)(dist|build|out|target|lib)$|\.(so|o|a|node|dylib)$")
 _STARTS = "import os, sysconfig; assert os.path.isdir(sysconfig.get_path('purelib'))"
-
-CANNOT_MOVE = (
-    "This sandbox cannot show a tree at the path for which its dependencies were installed, so a "
-    "command may run other code than the tree's. Proofs of this project need bwrap or Docker."
+_MIRRORED = "; import sys; assert os.path.samefile(sys.prefix, sys.argv[1])"
+_DENIED = re.compile(r"EACCES|EPERM|[Pp]ermission denied|not permitted")
+_NOT_FOUND = re.compile(
+    r"Cannot find (?:module|package) '([^'\n]{1,500})'(?:\sRequire stack:\s-| imported from) (.*)"
 )
+_MOVE = "Use a sandbox that can move paths: bwrap or Docker."
 
 
 def installed_copy(dependencies: Dependencies, paths: Collection[str]) -> str:
@@ -41,6 +44,82 @@ def installed_copy(dependencies: Dependencies, paths: Collection[str]) -> str:
     return ""
 
 
+def unfit_mirror(
+    dependencies: Dependencies, folder: Path, paths: Collection[str], change: Collection[str]
+) -> str:
+    """Why the mirrors in `folder` may not lead to the tree's code. `paths` are its files."""
+    at = dependencies.at
+    if not (at and dependencies.mirrors):
+        return ""
+    if within(at, dependencies.mounts) or in_system(at):
+        return (
+            f"Commands can read {at}, and may run its code in place of the code under review, so "
+            f"nothing can be proved. {_MOVE}"
+        )
+    if re.search(r"""["'`$\\:\n]""", str(folder)):
+        return (
+            "The path of Moot's state folder has a character that scripts cannot hold, so nothing "
+            "can be proved. Set MOOT_STATE_DIR to a plainer one."
+        )
+    for name, mirror in dependencies.mirrors.items():
+        if _has(paths, name):
+            return (
+                f"The tree has a {name} of its own, so nothing can be proved. Remove it from git."
+            )
+        if mirror.dependent:
+            return (
+                f"{mirror.dependent} in {name} depends on a package of this project, which Node "
+                f"would not take from the code under review, so nothing can be proved. {_MOVE}"
+            )
+        for source in sorted(mirror.installed):
+            # The base may well lack what the change adds. A set-up's copy is of the base's code.
+            there = os.path.lexists(folder / source) or _has(change, source)
+            if not there or within(Path(source), map(Path, dependencies.copied)):
+                return (
+                    f"{name} imports from {source}, which is no part of the code under review, so "
+                    "nothing can be proved. Install the project so that it runs from its sources."
+                )
+    return ""
+
+
+def _has(paths: Collection[str], name: str) -> bool:
+    return name in paths or any(path.startswith(f"{name}/") for path in paths)
+
+
+def strayed(dependencies: Dependencies, output: str) -> str:
+    """Whether a command looked for the project where it was installed, and not in the tree."""
+    if not (dependencies.at and dependencies.mirrors):
+        return ""
+    originals = [str(source) for source in dependencies.shared.values()]
+    linked = [name for mirror in dependencies.mirrors.values() for name in mirror.linked]
+    # To Node, a package whose manifest it cannot read is missing.
+    missed = any(
+        f"/{name}/" in f"/{wanted}/" and importer.startswith(tuple(originals))
+        for wanted, importer in _NOT_FOUND.findall(output)
+        for name in linked
+    )
+    if missed or _was_denied(output, re.escape(str(dependencies.at)), originals):
+        return (
+            "A command looked for the project's files where its dependencies were installed, and "
+            f"not in the code under review. {_MOVE}"
+        )
+    return ""
+
+
+def needed_tmp(dependencies: Dependencies, sandbox: Sandbox, output: str) -> str:
+    """For a command that failed in a sandbox with no /tmp of its own."""
+    own = [sandbox.workdir, sandbox.home, sandbox.tmp, *map(str, dependencies.shared.values())]
+    if _was_denied(output, "(/private)?(/var)?/tmp", own):
+        return f"A command was refused /tmp, where this sandbox allows only $TMPDIR. {_MOVE}"
+    return ""
+
+
+def _was_denied(output: str, folder: str, apart_from: Collection[str]) -> bool:
+    """Whether a line tells of a refusal, and names a path in the folder, which is a pattern."""
+    path = re.compile(rf"(?<![\w.-])(?!{'|'.join(map(re.escape, apart_from))}){folder}/")
+    return any(_DENIED.search(line) and path.search(line) for line in output.splitlines())
+
+
 def stale_build(dependencies: Dependencies, base: StoredTree, tree: StoredTree) -> str:
     """For a project without `build`: whether the set-up compiled code that has changed since."""
     compiled = next(filter(_COMPILED.search, sorted(dependencies.copied)), None)
@@ -57,8 +136,10 @@ def stale_build(dependencies: Dependencies, base: StoredTree, tree: StoredTree) 
 
 def broken_python(dependencies: Dependencies, sandbox: Sandbox, stop: threading.Event) -> str:
     for name in dependencies.venvs:
-        python = f"{sandbox.workdir}/{name}/bin/python"
-        result = sandbox.run([python, "-I", "-c", _STARTS], timeout=60, stop=stop)
+        prefix = f"{sandbox.workdir}/{name}"
+        check = _STARTS + _MIRRORED if dependencies.mirrors else _STARTS
+        command = [f"{prefix}/bin/python", "-I", "-c", check, prefix]
+        result = sandbox.run(command, timeout=60, stop=stop)
         if result.code and result.ended != "stopped":
             return (
                 f"The Python of {name} does not work in the sandbox, so nothing can be proved. "

@@ -4,7 +4,7 @@ import json
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -19,17 +19,21 @@ from moot_orchestrator.records import Environment, Run, Snapshot, digest
 from moot_sandbox.interface import Backend, StopWhen
 from moot_sandbox.layout import takes_layers
 from moot_worker.checkouts import Checkouts, link
-from moot_worker.environments import borrowing, commands, faults, trees
+from moot_worker.environments import borrowing, commands, faults, mirrors, trees
 from moot_worker.environments.cache import TREE, Abandoned, EnvironmentCache, NotReady
 from moot_worker.environments.workspace import HOME, Dependencies, Workspace, is_venv
 
 SETUP_AT = Path("/moot/work")
+HOLDERS = "holders.json"
 NOT_IN_TIME = "The set-up or build was not ready in time, so the code could only be read."
 
 Access = Literal["read", "throwaway", "one command"]
 """With "one command", writes need not outlast the command, which can save copying the tree."""
 
 _layers_work: dict[tuple[Backend, Path], bool] = {}
+_mirrors: dict[tuple[str, tuple[Path, ...]], dict[str, mirrors.Mirror]] = {}
+"""Those of the latest environment."""
+_surveying = threading.Lock()
 
 
 @lru_cache(maxsize=4)
@@ -104,11 +108,14 @@ class Preparation:
                 )
             else:
                 folder = stack.enter_context(self.checkouts.shared(tree.id))
+            # Programs hold the paths of their libraries, and an agent may be shown a copy.
+            cached = built or (folder if access == "read" and dependencies.mirrors else None)
             base = self.checkouts.shared(self.snapshot.base_tree)
             yield replace(
                 self._workspace(folder, access != "read", tree, dependencies, doubt),
                 base=stack.enter_context(base) if with_base else None,
                 layers=layers,
+                made_at=None if self.backend.moves_paths else cached,
                 built=built is not None,
             )
 
@@ -140,18 +147,19 @@ class Preparation:
             folder,
             writable,
             dependencies,
-            doubt=doubt or self._doubt(tree, dependencies),
+            on_host_paths=not self.backend.moves_paths,
+            doubt=doubt or self._doubt(tree, dependencies, folder),
             build=environment.build,
             test=environment.test,
         )
 
-    def _doubt(self, tree: StoredTree, dependencies: Dependencies) -> str:
+    def _doubt(self, tree: StoredTree, dependencies: Dependencies, folder: Path) -> str:
         paths, edited = _survey(self.vault, self.snapshot, self.environment, tree.id)
         if edited:
             return manifests.warning(edited)  # The service notes it, whether or not code is run.
-        if dependencies.shared and not self.backend.moves_paths:
-            return self._told(faults.CANNOT_MOVE)
+        change, _ = _survey(self.vault, self.snapshot, self.environment, self.snapshot.tree)
         doubt = faults.installed_copy(dependencies, paths)
+        doubt = doubt or faults.unfit_mirror(dependencies, folder, paths, change)
         if not (doubt or self.environment.build):
             doubt = faults.stale_build(dependencies, self.base, tree)
         return self._told(doubt, tree)
@@ -161,14 +169,25 @@ class Preparation:
         environment = self.environment
         try:
             if environment.setup:
-                return self._set_up(stack, stop), ""
+                return self._mirrored(self._set_up(stack, stop)), ""
         except (NotReady, Abandoned) as failure:
             return Dependencies(), self._told(str(failure) or NOT_IN_TIME)
         paths, _ = _survey(self.vault, self.snapshot, environment, self.snapshot.tree)
         # With no sandbox, an editable install would import the checkout's own code.
         if environment.checkout and self.backend.name != "none":
-            return self._with_tools(borrowing.borrow(Path(environment.checkout), paths), paths), ""
+            borrowed = borrowing.borrow(Path(environment.checkout), paths)
+            return self._mirrored(self._with_tools(borrowed, paths)), ""
         return self._with_tools(Dependencies(), paths), ""
+
+    def _mirrored(self, dependencies: Dependencies) -> Dependencies:
+        if self.backend.moves_paths or not dependencies.at:
+            return dependencies
+        key = dependencies.key, dependencies.hidden
+        with _surveying:
+            if key not in _mirrors:
+                _mirrors.clear()
+                _mirrors[key] = mirrors.survey(dependencies.at, dependencies.shared, key[1])
+            return replace(dependencies, mirrors=_mirrors[key])
 
     def _with_tools(self, dependencies: Dependencies, paths: frozenset[str]) -> Dependencies:
         """A container has its image's tools."""
@@ -196,12 +215,24 @@ class Preparation:
             if (folder / HOME).is_dir() and not any((folder / HOME).iterdir()):
                 made.discard(HOME)
             (content / "made.json").write_text(json.dumps(sorted(made)))
+            self._record_holders(folder, (n for n in made if not _is_installation(folder / n)))
 
         content = stack.enter_context(self._cache.entry(key, make, self._attempt, stop))
         made = {n: content / "tree" / n for n in json.loads((content / "made.json").read_text())}
         shared = {name: path for name, path in made.items() if _is_installation(path)}
         copied = {name: path for name, path in made.items() if name not in shared}
-        return replace(tools, key=key, shared=shared, copied=copied)
+        # One that was evicted and made again may have other packages.
+        key = digest(key, (content / "made.json").stat().st_mtime_ns)
+        dependencies = replace(tools, key=key, shared=shared, copied=copied)
+        if self.backend.moves_paths:
+            return dependencies
+        return replace(dependencies, at=content / "tree", holders=_holders(content / "tree"))
+
+    def _record_holders(self, folder: Path, made: Iterable[str]) -> None:
+        """Note which of the files that were made hold the folder's path, for its copies."""
+        if not self.backend.moves_paths:
+            found = list(trees.holders(made, folder))
+            folder.with_name(HOLDERS).write_text(json.dumps(found))
 
     def _cached_tree(
         self,
@@ -226,6 +257,7 @@ class Preparation:
                     "The build rewrote files that are under version control, so the code could "
                     f"only be read.\nThey are: {listed(altered)}."
                 )
+            self._record_holders(folder, trees.additions(folder, tree))
 
         key = self._key(TREE, command, dependencies, tree.id)
         return stack.enter_context(self._cache.entry(key, make, self._attempt, stop)) / "tree"
@@ -236,6 +268,8 @@ class Preparation:
         folder = stack.enter_context(self.checkouts.vacant())
         if built:
             trees.copy(built, folder)
+            if not self.backend.moves_paths:
+                trees.relocate(_holders(built), built, folder.resolve())
         else:
             self._write(tree, dependencies, folder)
         return folder
@@ -279,6 +313,8 @@ class Preparation:
     def _key(self, kind: str, command: str, dependencies: Dependencies, content: object) -> str:
         """It names the user, since a set-up runs code of its submitter's that no key covers."""
         machine = [self.backend.name, self.config.image, list(map(str, dependencies.mounts))]
+        if not self.backend.moves_paths:  # What is made there holds the cache's own path.
+            machine.append(str(self.checkouts.environments))
         owner = [self.snapshot.project, self.run.user]
         if self.run.evaluation:  # A set-up made on a later case's base may hold this one's fix.
             owner.append(self.snapshot.base_tree)
@@ -301,6 +337,10 @@ class Preparation:
     @property
     def _attempt(self) -> str:
         return digest(self.run.id, self.run.generation)[:16]
+
+
+def _holders(folder: Path) -> tuple[str, ...]:
+    return tuple(json.loads(folder.with_name(HOLDERS).read_text()))
 
 
 def _is_installation(path: Path) -> bool:

@@ -11,6 +11,7 @@ from moot_orchestrator.changes.vault import StoredTree
 from moot_orchestrator.disk import is_full, no_space
 from moot_orchestrator.errors import MootError
 from moot_sandbox.folders import remove
+from moot_worker.environments.mirrors import text_of
 from moot_worker.environments.workspace import Dependencies
 
 
@@ -35,18 +36,62 @@ def restore_links(root: Path, tree: StoredTree) -> None:
 
 
 def lay(dependencies: Dependencies, root: Path) -> list[str]:
-    """Add the copies, and a place for each shared folder. Returns the names that were added."""
-    added = []
+    """Add the copies, and a mirror or a place for each shared folder. Returns what was added."""
+    root, added = root.resolve(), []
     for name, source in {**dependencies.copied, **dependencies.shared}.items():
-        target = root.resolve() / name
+        target = root / name
         if os.path.lexists(target) or not (is_direct(target.parent) and target.parent.is_dir()):
             continue
-        if name in dependencies.shared:
+        if name in dependencies.mirrors:
+            dependencies.mirrors[name].lay(target, root)
+        elif name in dependencies.shared:
             target.mkdir()
         else:
             copy(source, target)
         added.append(name)
+    if dependencies.at:
+        copies = set(map(Path, added))
+        held = (
+            n for n in dependencies.holders if not copies.isdisjoint([Path(n), *Path(n).parents])
+        )
+        relocate(held, dependencies.at, root)
     return added
+
+
+def holders(names: Iterable[str], root: Path) -> Iterator[str]:
+    """The links, small texts and Python's caches in or under these names that hold `root`."""
+    pending = [root / name for name in names]
+    while pending:
+        path = pending.pop()
+        if path.is_symlink():
+            holds = str(root) in str(path.readlink())
+        elif path.is_dir():
+            holds = False
+            pending += path.iterdir()
+        else:
+            holds = path.parent.name == "__pycache__" or str(root) in (text_of(path) or "")
+        if holds:
+            yield path.relative_to(root).as_posix()
+
+
+def relocate(names: Iterable[str], old: Path, root: Path) -> None:
+    """Make copies of the `holders` of `old` hold `root`. Python's caches are dropped.
+
+    Files keep their times, which build tools compare.
+    """
+    for name in names:
+        path = root / name
+        if not (is_direct(path.parent) and os.access(path.parent, os.W_OK)):
+            continue
+        before, text = path.lstat(), text_of(path)
+        target = str(path.readlink()) if path.is_symlink() else ""
+        path.unlink()
+        if target:
+            path.symlink_to(target.replace(str(old), str(root)))
+        elif text is not None:
+            path.write_bytes(os.fsencode(text.replace(str(old), str(root))))
+            path.chmod(before.st_mode & 0o777)
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def take_away(names: Iterable[str], root: Path) -> None:

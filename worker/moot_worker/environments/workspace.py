@@ -8,6 +8,7 @@ from pathlib import Path
 from moot_sandbox.interface import Policy, Sandbox
 from moot_sandbox.mounts import links_to, within
 from moot_sandbox.programs import SYSTEM_PATH, found_on_path, search_path
+from moot_worker.environments.mirrors import Mirror
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Dependencies:
     """Interpreters and package managers that are installed outside the system's folders."""
     tool_folders: tuple[str, ...] = ()
     """Where those are found, for PATH."""
+    mirrors: Mapping[str, Mirror] = field(default_factory=dict)
+    """What stands in for each shared folder, if the sandbox cannot show a tree at `at`."""
+    holders: tuple[str, ...] = ()
+    """In such a sandbox, the files among the copied that hold that path."""
 
     @property
     def venvs(self) -> list[str]:
@@ -49,6 +54,10 @@ class Workspace:
     """The base's files, to show beside the tree."""
     layers: Path | None = None
     """If set, each command's writes go there, and `folder` stays as it is."""
+    on_host_paths: bool = False
+    """The sandbox moves no paths: they differ from run to run, and /tmp is the machine's."""
+    made_at: Path | None = None
+    """A tree in the cache, of which `folder` may be a copy that still has paths into it."""
     doubt: str = ""
     """Why what runs here is no evidence. Empty if it is."""
     built: bool = False
@@ -72,12 +81,13 @@ class Workspace:
     def policy(self, mounts: Sequence[Path] = ()) -> Policy:
         """`mounts` are an agent's, and have been through `for_mounts`."""
         dependencies = self.dependencies
+        originals = [dependencies.shared[name] for name in dependencies.mirrors]
         return Policy(
             self.folder,
             self.writable,
-            (*mounts, *dependencies.mounts),
+            (*mounts, *dependencies.mounts, *originals, *filter(None, [self.made_at])),
             workdir_at=dependencies.at,
-            inside=dependencies.shared,
+            inside={} if originals else dependencies.shared,
             hidden=dependencies.hidden,
             layers=self.layers,
             beside=self.base,
@@ -109,6 +119,14 @@ class Workspace:
         sources = self.dependencies.shared.values()
         return any(os.path.lexists(top / folder / name) for top in sources for folder in folders)
 
+    def with_fixed_paths(self, output: str, sandbox: Sandbox) -> str:
+        """With the paths of other sandboxes, so that two runs that fail alike also read alike."""
+        if not self.on_host_paths:
+            return output
+        for path in filter(None, (sandbox.workdir, self.made_at)):
+            output = output.replace(str(path), "/work")
+        return output.replace(sandbox.tmp, "/tmp").replace(sandbox.home, "/moot/home")
+
     def describe(self, sandbox: Sandbox) -> str:
         """For an agent: what it has, as far as that is more than the files."""
         said = []
@@ -121,7 +139,7 @@ class Workspace:
             )
         if names := [name for name in self.dependencies.shared if name != HOME]:
             said.append(f"The dependencies are installed, read-only, in {', '.join(names[:8])}.")
-        if "node_modules" in names:
+        if "node_modules" in names and not (self.dependencies.mirrors and self.writable):
             said.append(
                 "A tool that writes there must be told not to, as with `vitest run --configLoader "
                 "runner` or `nyc --cache=false`."
@@ -132,6 +150,8 @@ class Workspace:
             said.append(f"The project is built with: {self.build}")
         if self.test:
             said.append(f"Its tests run with: {self.test}")
+        if self.on_host_paths:
+            said.append("Put temporary files in $TMPDIR, since /tmp is not writable.")
         if self.doubt:
             said.append(f"Do not rely on running the project here. {headline(self.doubt)}")
         return "\n".join(said)

@@ -123,7 +123,7 @@ class Toolbox:
         said = [
             "Run a shell command in the repository, with no network and no git history.",
             f"It is killed after {self._seconds:g} seconds.",
-            "Files in $HOME and $TMPDIR stay between calls.",
+            "Files in $HOME and $TMPDIR stay between calls. Use $TMPDIR, not /tmp.",
         ]
         if task.workspace and not task.question.writable:
             said.append(
@@ -201,6 +201,8 @@ class Toolbox:
 
     def _inside(self, path: str) -> str:
         """The path as an argument, once it is known to lead to no place outside the workdir."""
+        if self._shell:  # Its commands print the paths of their own copy.
+            path = path.removeprefix(f"{self._shell[0].workdir}/")
         asked = posixpath.relpath(
             posixpath.join(self._sandbox.workdir, path), self._sandbox.workdir
         )
