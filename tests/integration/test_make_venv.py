@@ -24,7 +24,9 @@ def make_venv(folder, *wanted, without):
     programs = folder / "bin"
     programs.mkdir()
     (programs / "dirname").symlink_to(shutil.which("dirname"))
-    env = {"PATH": programs, "HOME": folder, "PYTHON": sys.executable, "PYTHONPATH": folder}
+    (programs / "python3").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    (programs / "python3").chmod(0o755)
+    env = {"PATH": programs, "HOME": folder, "PYTHONPATH": folder}
     env |= {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELS}
     command = [ROOT / "scripts/make-venv", folder / "venv", *wanted]
     return subprocess.run(command, env=env, capture_output=True, text=True)
