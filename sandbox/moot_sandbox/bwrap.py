@@ -132,7 +132,7 @@ class BwrapSandbox(MountedSandbox):
             fds = [status_writer.fileno()]
 
             def passed(content: bytes) -> str:
-                file = opened.enter_context(os.fdopen(os.memfd_create("moot"), "wb"))
+                file = opened.enter_context(tempfile.TemporaryFile())
                 file.write(content)
                 file.seek(0)
                 fds.append(file.fileno())

@@ -216,7 +216,7 @@ if address.isdigit():
     family, address = socket.AF_INET, ("127.0.0.1", int(address))
 attempt(
     lambda: socket.socket(family).connect(address),
-    lambda: socket.socket(family).sendto(b"x", socket.MSG_FASTOPEN, address),
+    lambda: socket.socket(family).sendto(b"x", 0x20000000, address),  # MSG_FASTOPEN connects.
     lambda: socket.socket(family, socket.SOCK_DGRAM).sendto(b"x", address),
     lambda: socket.socketpair(family, socket.SOCK_DGRAM)[0].sendto(b"x", address),
 )

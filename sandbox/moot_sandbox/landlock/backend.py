@@ -158,7 +158,7 @@ class _Warden:
         self, backend: Landlock, orders: bytes, line: socket.socket, far_end: socket.socket
     ) -> None:
         # Through a file, the command's environment does not show in `ps`.
-        with os.fdopen(os.memfd_create("orders"), "wb") as file:
+        with tempfile.TemporaryFile() as file:
             file.write(orders)
             file.seek(0)
             fds = [file.fileno(), far_end.fileno()]

@@ -12,6 +12,8 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 
+from moot_sandbox.landlock import kernel
+
 _RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
 _NOTICE = struct.Struct("QIIiIQ6Q")
 _PATH_MAX = 4096
@@ -97,7 +99,7 @@ class OwnFile:
     """A file in the command's scratch space, under a path that no rename or link can redirect."""
 
     def __init__(self, path: str, folders: list[str], *, follow: bool = True) -> None:
-        self._descriptor = os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
+        self._descriptor = os.open(path, kernel.O_PATH | (0 if follow else os.O_NOFOLLOW))
         self._folders = tuple(f"{folder}/" for folder in folders)
 
     def __enter__(self) -> str:

@@ -102,9 +102,9 @@ class Files:
         except OSError:
             return PROCEED
         flags = call.integer(index + 1)
-        reading = not flags & (os.O_WRONLY | os.O_RDWR | os.O_PATH)
+        reading = not flags & (os.O_WRONLY | os.O_RDWR | kernel.O_PATH)
         if reading and path in self._stand_ins:
-            file = os.memfd_create("stand-in")
+            file = kernel.call("memfd_create", b"stand-in", 0)
             os.pwrite(file, self._stand_ins[path], 0)
         elif reading and (served := _in_proc(call, path)):
             file = os.open(served, os.O_RDONLY)
@@ -146,14 +146,14 @@ class Files:
         name = f"/dev/pts/{struct.unpack('I', fcntl.ioctl(master, _TIOCGPTN, bytes(4)))[0]}"
         if name in self._terminals:
             os.close(self._terminals[name])
-        self._terminals[name] = os.open(name, os.O_PATH)
+        self._terminals[name] = os.open(name, kernel.O_PATH)
         return master
 
 
 def _without_waiting(path: str, flags: int) -> int:
     """No file may hold the warden up, or become its terminal."""
     file = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o600)
-    if not flags & (os.O_NONBLOCK | os.O_PATH):
+    if not flags & (os.O_NONBLOCK | kernel.O_PATH):
         os.set_blocking(file, True)
     return file
 

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 
+O_PATH = 0o10000000
+"""Some of conda's builds of Python lack it."""
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
 
@@ -57,7 +59,7 @@ def restrict(rules: Iterable[tuple[str, int]], *, scope_signals: bool = False) -
     ruleset = syscall(_CREATE_RULESET, handled, len(handled), 0)
     for path, rights in rules:
         try:
-            target = os.open(path, os.O_PATH)
+            target = os.open(path, O_PATH)
         except OSError:
             continue
         if granted := rights if os.path.isdir(target) else rights & _FOR_FILES:

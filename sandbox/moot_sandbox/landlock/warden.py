@@ -46,7 +46,7 @@ def main(orders_file: int, line: int) -> None:
     try:
         code = _run(orders, line, segments)
     except Exception as failure:
-        os.write(line, str(failure).encode(errors="replace"))
+        os.write(line, (str(failure) or repr(failure)).encode(errors="replace"))
     finally:
         processes.end_all()
         segments.remove()
@@ -99,8 +99,8 @@ def _start(orders: Orders) -> tuple[int, int]:
             socket.send_fds(there, [b"."], [listener])
             there.recv(1)
             os.execve(orders.argv[0], orders.argv, orders.env)
-        except OSError as failure:
-            os.write(2, f"{failure.strerror}\n".encode())  # If it is the command that fails.
+        except Exception as failure:
+            os.write(2, f"{failure}\n".encode())  # If it is the command that fails.
             there.send(f"the command could not be confined: {failure}".encode())
         finally:
             os._exit(126)
