@@ -1,8 +1,9 @@
-"""What the four runs of a proof add to its script's own time, on 4,000 files.
+"""What the four runs of a proof add to its script's own time, on 5,000 files.
 
-    python -m benchmarks.proofs [--copy]
+    python -m benchmarks.proofs [SANDBOX] [--copy]
 
-With --copy each run copies its tree, as it must before bubblewrap 0.11.
+The sandbox is bwrap unless another is named. With --copy each of its runs copies its tree, as
+they must before bubblewrap 0.11, and in every other sandbox.
 
 Wants an idle machine. Timed from the start of the first step to the end of the last, with the four
 asked side by side. Each round has a new patch, as each finding does. The first round
@@ -20,8 +21,8 @@ from pathlib import Path
 from moot_worker.environments import preparation
 from tests.support.scripts import Project, editable_venv
 
-FILES = 4000
-TARGET = 2.0
+FILES = 5000
+TARGET = 1.0
 SCRIPT = "python -c 'import shop; assert shop.VALUE != 1'"
 PATCH = "--- a/src/shop.py\n+++ b/src/shop.py\n@@ -1 +1 @@\n-VALUE = 1\n+VALUE = {}\n"
 SETUP = (
@@ -31,7 +32,7 @@ SETUP = (
 CASES = {"a borrowed .venv": "", "a set-up": SETUP, "a set-up and a build": SETUP + 'build = ":"'}
 
 
-def main(folder):
+def main(folder, sandbox):
     os.environ["MOOT_STATE_DIR"] = str(folder / "state")
     os.environ.pop("MOOT_REDIS_URL", None)
     os.environ.pop("MOOT_URL", None)
@@ -49,7 +50,8 @@ def main(folder):
         added = []
         for number in range(6):
             patched = {"script": SCRIPT, "patch": PATCH.format(case * 10 + number)}
-            runs = project.run(SCRIPT, SCRIPT, {"script": SCRIPT, "base": True}, patched)
+            base = {"script": SCRIPT, "base": True}
+            runs = project.run(SCRIPT, SCRIPT, base, patched, sandbox=sandbox)
             assert [run["code"] for run in runs] == [1, 1, 0, 0], runs
             steps = project.report.steps
             ended = max(step.started + step.seconds for step in steps)
@@ -64,4 +66,4 @@ if __name__ == "__main__":
     if "--copy" in sys.argv:
         preparation.takes_layers = lambda backend, folder: False
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), next((name for name in sys.argv[1:] if name != "--copy"), "bwrap"))

@@ -16,6 +16,7 @@ from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.vault import StoredTree, Vault
 from moot_orchestrator.config.schema import SandboxConfig
 from moot_orchestrator.records import Environment, Run, Snapshot, digest
+from moot_sandbox.folders import remove
 from moot_sandbox.interface import Backend, StopWhen
 from moot_sandbox.layout import takes_layers
 from moot_worker.checkouts import Checkouts, link
@@ -247,9 +248,10 @@ class Preparation:
 
         def make(content: Path) -> None:
             folder = content / "tree"
-            self._write(tree, dependencies, folder, linked=not (command or dependencies.copied))
             if not command:
+                self._write(tree, dependencies, folder, linked=not dependencies.copied)
                 return
+            self._copy(tree, dependencies, folder)
             commands.build(command, Workspace(folder, True, dependencies), self.backend, stop)
             # Agents read this folder as the change, and proofs are said to be about that.
             if altered := list(trees.altered(folder, tree)):
@@ -265,14 +267,32 @@ class Preparation:
     def _own_copy(
         self, stack: ExitStack, tree: StoredTree, dependencies: Dependencies, built: Path | None
     ) -> Path:
-        folder = stack.enter_context(self.checkouts.vacant())
+        folder = stack.enter_context(self.checkouts.vacant(waits=False))
         if built:
             trees.copy(built, folder)
             if not self.backend.moves_paths:
                 trees.relocate(_holders(built), built, folder.resolve())
         else:
-            self._write(tree, dependencies, folder)
+            self._copy(tree, dependencies, folder)
         return folder
+
+    def _copy(self, tree: StoredTree, dependencies: Dependencies, folder: Path) -> None:
+        """As `_write`, but quicker: from a tree in the cache, to which no command can write."""
+        like = self.base if tree.id == self.snapshot.base_tree else self.change
+        names = [] if tree.id == like.id else trees.rewritten(like, tree)
+        if names is None:
+            self._write(tree, dependencies, folder)
+            return
+        with ExitStack() as stack:
+            source = self._cached_tree(stack, like, Dependencies(), threading.Event(), build=False)
+
+            def copy() -> None:
+                remove(folder)
+                trees.copy(source, folder, times=False)
+
+            self.checkouts.with_room(copy)
+        trees.rewrite(names, folder, tree)
+        trees.lay(dependencies, folder)
 
     def _linked_copy(self, stack: ExitStack, tree: StoredTree, dependencies: Dependencies) -> Path:
         """A patched tree that shares its other files with the change's. Nothing may write to it."""

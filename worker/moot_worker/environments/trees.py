@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from moot_orchestrator.changes.git import EXECUTABLE, FILE, SUBMODULE, SYMLINK, blob_id
@@ -104,9 +105,11 @@ def take_away(names: Iterable[str], root: Path) -> None:
                 path.unlink()
 
 
-def copy(source: Path, target: Path) -> None:
-    """With the files' times, which build tools compare. No link is followed."""
-    done = subprocess.run(["cp", "-a", source, target], capture_output=True, check=False)
+def copy(source: Path, target: Path, *, times: bool = True) -> None:
+    """Build tools compare the files' `times`. No link is followed."""
+    done = subprocess.run(
+        ["cp", "-a" if times else "-RP", source, target], capture_output=True, check=False
+    )
     if done.returncode and is_full(target.parent):
         raise no_space()
     if done.returncode:
@@ -136,26 +139,30 @@ def rewrite(names: Iterable[bytes], root: Path, tree: StoredTree) -> None:
 
 def additions(root: Path, tree: StoredTree) -> Iterator[str]:
     """The topmost paths that the tree does not have."""
-    known = {Path(os.fsdecode(name)) for name in tree.entries}
-    folders = {parent for path in known for parent in path.parents}
-    pending = [Path()]
+    known = set(map(os.fsdecode, tree.entries))
+    inner = map(Path, {os.path.dirname(name) for name in known})  # noqa: PTH120 (Path is slow)
+    folders = {str(folder) for path in inner for folder in (path, *path.parents)}
+    pending = [""]
     while pending:
-        for child in (root / pending.pop()).iterdir():
-            name = child.relative_to(root)
+        folder = pending.pop()
+        for child in list(os.scandir(root / folder)):
+            name = folder + child.name
             if name in folders:
-                pending += [name] if child.is_dir() and not child.is_symlink() else []
+                pending += [f"{name}/"] if child.is_dir(follow_symlinks=False) else []
             # Python's cache of the base's code could be taken for that of the change's.
-            elif name not in known and name.name != "__pycache__":
-                yield name.as_posix()
+            elif name not in known and child.name != "__pycache__":
+                yield name
 
 
 def altered(root: Path, tree: StoredTree) -> Iterator[str]:
     """The tree's files that no longer have their content."""
+    root, is_real = root.resolve(), cache(is_direct)
     for name, entry in tree.entries.items():
         if entry.mode in (SYMLINK, SUBMODULE):
             continue
-        path = root.resolve() / os.fsdecode(name)
-        same = is_direct(path) and path.is_file() and path.stat().st_size == entry.size
+        path = root / os.fsdecode(name)
+        same = is_real(path.parent) and not path.is_symlink() and path.is_file()
+        same = same and path.stat().st_size == entry.size
         if not (same and blob_id(path.read_bytes()) == entry.id):
             yield name.decode(errors="replace")
 
