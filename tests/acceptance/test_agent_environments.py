@@ -4,6 +4,8 @@ import json
 import socket
 from urllib.parse import urlsplit
 
+import pytest
+
 from tests.support.mock_model import MockModel, Reply
 from tests.support.scripts import editable_venv
 
@@ -142,8 +144,9 @@ def test_a_built_in_seat_can_run_tests_that_write_into_the_tree(local):
     assert all("def mean" in result and "[exit 0]" in result for result in heard)
 
 
-def test_an_authors_patch_holds_nothing_of_the_environment(local):
-    local.configure(SETUP)
+@pytest.mark.parametrize("sandbox", ["bwrap", "landlock"])
+def test_an_authors_patch_holds_nothing_of_the_environment(local, sandbox):
+    local.configure(f'{SETUP}[sandbox]\nbackend = "{sandbox}"\n')
     (local.folder / "flow.py").write_text("""
 import moot
 from pydantic import BaseModel

@@ -1,6 +1,7 @@
 """A finding from its proof to its mend, in real sandboxes and on both runners."""
 
 from tests.support.cli import CHANGE
+from tests.support.scripts import editable_venv
 
 SOUND = CHANGE["app.py"].replace("len(prices)", "max(len(prices), 1)")
 AGENT = """
@@ -41,6 +42,26 @@ def test_a_regression_is_proved_patched_rechecked_and_resolved(moot):
     moot.flag("silent")
     done = moot.json("review", "--seats", "a")
     assert (done.code, len(done.steps("verify"))) == (0, 2)
+
+
+def test_a_defect_behind_an_editable_install_is_proved_with_no_moved_path(local):
+    local.repo.commit("Move", {".gitignore": ".venv\n", "app.py": None, "src/app.py": SOUND})
+    local.repo.write({"src/app.py": CHANGE["app.py"]})
+    editable_venv(local.repo.path)
+    local.script("""
+        import os, subprocess
+        def reply(step, prompt):
+            proof = "python -c 'import app; app.mean([])'"
+            seen = subprocess.run(proof, shell=True, text=True, stderr=-1).stderr.split()
+            assert "ZeroDivisionError:" in seen and "$TMPDIR" in step["environment"]
+            if step["role"] == "review":
+                return dict(findings=[claim("Divides by zero", file=os.path.abspath("src/app.py"))])
+            return dict(status="confirmed", reason="It does", proof=proof)
+    """)
+    done = local.json("review", "--seats", "a", "--require-proof", "--sandbox", "landlock")
+    [finding] = done.report["findings"]
+    assert (done.code, finding["file"], finding["proved"]) == (1, "src/app.py", True)
+    assert '"/work/src/app.py"' in finding["proof"]["change"]["output"]
 
 
 def test_a_dispute_has_a_finding_verified_again_and_approves_nothing_itself(moot):

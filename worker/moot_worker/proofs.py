@@ -53,9 +53,7 @@ def _outcome(preparation: Preparation, workspace: Workspace, script: str) -> Scr
         )
     output = (result.stdout + result.stderr).decode(errors="replace")
     output = output.replace(path, "/moot/files/proof.sh")
-    doubt = faults.strayed(workspace.dependencies, output)
-    if result.code and workspace.on_host_paths:
-        doubt = doubt or faults.needed_tmp(workspace.dependencies, sandbox, output)
+    doubt = faults.strayed(workspace, sandbox, result.code, output)
     return ScriptRun(
         code=NOT_RUN if doubt else result.code,
         output=_shown(workspace.with_fixed_paths(output, sandbox)),

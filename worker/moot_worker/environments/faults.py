@@ -12,7 +12,7 @@ from moot_orchestrator.changes.dependencies import differing
 from moot_orchestrator.changes.vault import StoredTree
 from moot_sandbox.interface import Sandbox
 from moot_sandbox.mounts import in_system, within
-from moot_worker.environments.workspace import HOME, Dependencies
+from moot_worker.environments.workspace import HOME, Dependencies, Workspace
 
 _PACKAGE = re.compile(r"(?:src/|lib/|python/)?(?:(\w+)/(?:__init__\.py)|(\w+\.py))")
 # Careless wheels install these, so finding one says nothing about the project.
@@ -20,7 +20,8 @@ _COMMON = re.compile(r"(tests?|testing|docs?|examples?|scripts|benchmarks|tools|
 _COMPILED = re.compile(r"(^|/)(dist|build|out|target|lib)$|\.(so|o|a|node|dylib)$")
 _STARTS = "import os, sysconfig; assert os.path.isdir(sysconfig.get_path('purelib'))"
 _MIRRORED = "; import sys; assert os.path.samefile(sys.prefix, sys.argv[1])"
-_DENIED = re.compile(r"EACCES|EPERM|[Pp]ermission denied|not permitted")
+_DENIED = "EACCES|EPERM|[Pp]ermission denied|not permitted"
+_CLOSED = f"{_DENIED}|ENOENT|[Nn]o such file|Cannot find"
 _NOT_FOUND = re.compile(
     r"Cannot find (?:module|package) '([^'\n]{1,500})'(?:\sRequire stack:\s-| imported from) (.*)"
 )
@@ -86,38 +87,33 @@ def _has(paths: Collection[str], name: str) -> bool:
     return name in paths or any(path.startswith(f"{name}/") for path in paths)
 
 
-def strayed(dependencies: Dependencies, output: str) -> str:
-    """Whether a command looked for the project where it was installed, and not in the tree."""
-    if not (dependencies.at and dependencies.mirrors):
+def strayed(workspace: Workspace, sandbox: Sandbox, code: int, output: str) -> str:
+    """Whether a command's output shows that it needed a path which the sandbox cannot move."""
+    if not workspace.on_host_paths:
         return ""
-    originals = [str(source) for source in dependencies.shared.values()]
-    linked = [name for mirror in dependencies.mirrors.values() for name in mirror.linked]
+    dependencies = workspace.dependencies
+    originals = tuple(map(str, dependencies.shared.values()))
+    own = "|".join(map(re.escape, [sandbox.workdir, sandbox.home, sandbox.tmp, *originals]))
+
+    def tells_of(error: str, folder: str) -> bool:
+        path = re.compile(rf"(?<![\w.-])(?!{own}){folder}/")
+        return any(re.search(error, line) and path.search(line) for line in output.splitlines())
+
     # To Node, a package whose manifest it cannot read is missing.
     missed = any(
-        f"/{name}/" in f"/{wanted}/" and importer.startswith(tuple(originals))
+        f"/{name}/" in f"/{wanted}/" and importer.startswith(originals)
         for wanted, importer in _NOT_FOUND.findall(output)
-        for name in linked
+        for mirror in dependencies.mirrors.values()
+        for name in mirror.linked
     )
-    if missed or _was_denied(output, re.escape(str(dependencies.at)), originals):
+    if missed or (dependencies.at and tells_of(_CLOSED, re.escape(str(dependencies.at)))):
         return (
             "A command looked for the project's files where its dependencies were installed, and "
             f"not in the code under review. {_MOVE}"
         )
-    return ""
-
-
-def needed_tmp(dependencies: Dependencies, sandbox: Sandbox, output: str) -> str:
-    """For a command that failed in a sandbox with no /tmp of its own."""
-    own = [sandbox.workdir, sandbox.home, sandbox.tmp, *map(str, dependencies.shared.values())]
-    if _was_denied(output, "(/private)?(/var)?/tmp", own):
+    if code and tells_of(_DENIED, "(/private)?(/var)?/tmp"):
         return f"A command was refused /tmp, where this sandbox allows only $TMPDIR. {_MOVE}"
     return ""
-
-
-def _was_denied(output: str, folder: str, apart_from: Collection[str]) -> bool:
-    """Whether a line tells of a refusal, and names a path in the folder, which is a pattern."""
-    path = re.compile(rf"(?<![\w.-])(?!{'|'.join(map(re.escape, apart_from))}){folder}/")
-    return any(_DENIED.search(line) and path.search(line) for line in output.splitlines())
 
 
 def stale_build(dependencies: Dependencies, base: StoredTree, tree: StoredTree) -> str:
