@@ -1,6 +1,7 @@
 """Files of a tree that commands run in. A change or a command may have put links anywhere."""
 
 import os
+import stat
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -156,15 +157,23 @@ def additions(root: Path, tree: StoredTree) -> Iterator[str]:
 
 def altered(root: Path, tree: StoredTree) -> Iterator[str]:
     """The tree's files that no longer have their content."""
-    root, is_real = root.resolve(), cache(is_direct)
+    top, is_real = root.resolve(), cache(lambda folder: is_direct(Path(folder)))
     for name, entry in tree.entries.items():
         if entry.mode in (SYMLINK, SUBMODULE):
             continue
-        path = root / os.fsdecode(name)
-        same = is_real(path.parent) and not path.is_symlink() and path.is_file()
-        same = same and path.stat().st_size == entry.size
-        if not (same and blob_id(path.read_bytes()) == entry.id):
+        path = f"{top}/{os.fsdecode(name)}"
+        if not (is_real(path.rpartition("/")[0]) and _blob(path, entry.size) == entry.id):
             yield name.decode(errors="replace")
+
+
+def _blob(path: str, size: int) -> str:
+    """The id of a plain file of this size. There are thousands, for which `Path` is too slow."""
+    with suppress(OSError):
+        found = os.lstat(path)
+        if stat.S_ISREG(found.st_mode) and found.st_size == size:
+            with open(path, "rb") as file:  # noqa: PTH123
+                return blob_id(file.read())
+    return ""
 
 
 def is_direct(path: Path) -> bool:
