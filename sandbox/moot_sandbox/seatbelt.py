@@ -48,9 +48,9 @@ BASE = """\
   (subpath "/private/var/select") (subpath "/private/etc/ssl"))
 ; With a full Xcode, git and python3 in /usr/bin first look whether its licence was accepted.
 (allow file-read* (literal "/Library/Preferences/com.apple.dt.Xcode.plist"))
-; Homebrew's databases, and the settings of its services.
-(deny file-read* (subpath "/usr/local/var") (subpath "/opt/homebrew/var")
-  (subpath "/opt/homebrew/etc"))
+; Checkouts, Homebrew's databases, and the settings of its services.
+(deny file-read* (subpath "/usr/local/src") (subpath "/usr/local/var")
+  (subpath "/opt/homebrew/var") (subpath "/opt/homebrew/etc"))
 (allow file-read*
   (subpath "/opt/homebrew/etc/ca-certificates")
   (regex #"^/opt/homebrew/etc/openssl@[0-9.]+/(cert[.]pem|openssl[.]cnf)$"))

@@ -10,6 +10,7 @@ _libc.syscall.restype = ctypes.c_long
 
 O_PATH = 0o10000000
 """Some of conda's builds of Python lack it."""
+SIGKILL = 9
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
 
@@ -80,7 +81,7 @@ def adopt_orphans() -> None:
 
 
 def die_with_parent() -> None:
-    call("prctl", _PR_SET_PDEATHSIG, 9, 0, 0, 0)
+    call("prctl", _PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0)
 
 
 def install_filter(seccomp: int, program: bytes) -> int:

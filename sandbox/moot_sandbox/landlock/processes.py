@@ -2,7 +2,6 @@
 
 import errno
 import os
-import signal
 import time
 from contextlib import suppress
 
@@ -52,7 +51,7 @@ def end_all() -> None:
         while True:
             for target in (*children(os.getpid()), *(-group for group in _groups())):
                 with suppress(ProcessLookupError):
-                    os.kill(target, signal.SIGKILL)
+                    os.kill(target, kernel.SIGKILL)
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
             time.sleep(0.001)

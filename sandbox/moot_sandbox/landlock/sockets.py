@@ -5,13 +5,13 @@ the command binds is really a free one of the machine's. It reaches only those a
 its own server on 6379 neither meets the machine's Redis nor leads there.
 """
 
+import _socket as socket
 import _thread
 import errno
 import os
 import resource
-import socket
 import struct
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from moot_sandbox.landlock import kernel
 from moot_sandbox.landlock.calls import AT_FDCWD, PROCEED, Call, Handler, OwnFile, error
@@ -124,11 +124,12 @@ class Sockets:
                 else:
                     _with_address("connect", copy, address)
             except OSError as failure:
-                if failure.errno != errno.EINPROGRESS:
-                    self._unused[inode] = copy.dup()  # The command may try it again.
+                if failure.errno == errno.EINPROGRESS:
+                    copy.close()
+                else:
+                    self._unused[inode] = copy  # The command may try it again.
                 raise
-            finally:
-                copy.close()
+            copy.close()
             return 0
 
         # It waits while the server's queue is full, and the server may be waiting for the warden.
@@ -182,7 +183,7 @@ class Sockets:
     def _release_one(self) -> None:
         """The oldest port on which nothing listens."""
         for port, keeper in self._ports.items():
-            with suppress(OSError), _Shared(keeper), _on_both_families() as probe:
+            with suppress(OSError), _Shared(keeper), closing(_on_both_families()) as probe:
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 probe.bind(("", keeper.getsockname()[1]))
                 idle = port

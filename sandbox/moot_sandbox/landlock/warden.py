@@ -1,13 +1,14 @@
 """The process that starts a command, answers its system calls, and ends all that is left of it."""
 
+import _signal as signal  # type: ignore[import-not-found]
+import _socket as socket
 import fcntl
 import marshal
 import os
 import resource
 import select
-import signal
-import socket
-from contextlib import suppress
+import struct
+from contextlib import closing, suppress
 
 from moot_sandbox.landlock import kernel, processes
 from moot_sandbox.landlock.calls import Call, Handler
@@ -96,7 +97,9 @@ def _start(orders: Orders) -> tuple[int, int]:
                 signal.signal(number, signal.SIG_DFL)
             kernel.restrict(orders.rules, scope_signals=orders.scope_signals)
             listener = kernel.install_filter(orders.numbers["seccomp"], orders.filter)
-            socket.send_fds(there, [b"."], [listener])
+            there.sendmsg(
+                [b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))]
+            )
             there.recv(1)
             os.execve(orders.argv[0], orders.argv, orders.env)
         except Exception as failure:
@@ -105,8 +108,8 @@ def _start(orders: Orders) -> tuple[int, int]:
         finally:
             os._exit(126)
     there.close()
-    with here:
-        message, received, _, _ = socket.recv_fds(here, 1000, 1)
+    with closing(here):
+        message, received, _, _ = here.recvmsg(1000, socket.CMSG_LEN(4))
         if not received:
             raise RuntimeError(message.decode(errors="replace"))
         try:
@@ -121,7 +124,7 @@ def _start(orders: Orders) -> tuple[int, int]:
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
         os.dup2(nothing, stream)
-    return command, received[0]
+    return command, struct.unpack("i", received[0][2])[0]
 
 
 def _serve(
