@@ -332,6 +332,8 @@ class ScriptRun(Record):
     ended: Literal["exited", "timed_out", "flooded"] = "exited"
     doubt: str = ""
     """Why this run is no evidence, such as a set-up or build that failed. Empty if it is."""
+    lacked: tuple[str, ...] = ()
+    """What it asked for and its sandbox lacks. Many programs ask, and then do without."""
 
 
 class Check(Record):

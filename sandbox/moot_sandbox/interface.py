@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, Protocol
 
 MAX_OUTPUT = 4 * 2**20
+SHARED_TMP = "/tmp"
 
 Ending = Literal["exited", "timed_out", "flooded", "stopped"]
 
@@ -57,6 +58,8 @@ class CommandResult:
     stderr: bytes
     ended: Ending = "exited"
     """`flooded`: the output passed its cap, and the command was killed."""
+    lacked: tuple[str, ...] = ()
+    """What it asked for in vain that the other sandboxes have, such as `SHARED_TMP` or UDP."""
 
 
 class StopWhen(threading.Event):

@@ -118,6 +118,19 @@ def test_a_flaky_script_proves_nothing(review, tmp_path, tree, first):
     )
 
 
+@pytest.mark.parametrize(("on_both", "verdict"), [(True, "REVISE"), (False, "INCOMPLETE")])
+def test_a_failure_proves_nothing_if_only_it_met_a_gap_of_the_sandbox(
+    review, monkeypatch, on_both, verdict
+):
+    def lacking(*arguments, run=proofs._outcome):
+        done = run(*arguments)
+        return done.but(lacked=("inotify",)) if done.code or on_both else done
+
+    monkeypatch.setattr(proofs, "_outcome", lacking)
+    report = review(CONFIRMED | {"proof": PROOF}, require_proof=True)
+    assert (report.verdict, report.findings[0].proved) == (verdict, on_both)
+
+
 def test_the_second_script_may_prove_it(review):
     def verifier(step):
         return CONFIRMED | {"proof": PROOF if "showed nothing" in step.prompt else "exit 1"}

@@ -92,7 +92,9 @@ if __name__ == "__main__":
     "servers on loopback": """
 import asyncio, socket
 async def main():
+    accepted = []
     async def serve(reader, writer):
+        accepted.append(writer.get_extra_info("sockname"))
         writer.write(await reader.read(2))
     for host, port in (("127.0.0.1", 0), ("localhost", 8000), (None, 8000), ("0.0.0.0", 80)):
         async with await asyncio.start_server(serve, host, port) as server:
@@ -101,6 +103,7 @@ async def main():
             reader, writer = await asyncio.open_connection("localhost", given)
             writer.write(b"hi")
             assert await reader.read(2) == b"hi"
+            assert writer.get_extra_info("peername")[1] == accepted.pop()[1] == given
             assert port == 0 or socket.socket().connect_ex(("127.0.0.1", 8001)) == 111
 asyncio.run(main())
 first = socket.create_server(("127.0.0.1", 0))
@@ -136,7 +139,8 @@ assert os.read(terminal, 3) == b"yes"
 import os, subprocess
 os.chdir(os.environ["HOME"])
 subprocess.run(
-    "mkdir a && echo x >a/f && ln -s /usr/bin/env a/l && chmod 751 a/f && touch -d @5 a/f && "
+    "mkdir a && echo x >a/f && ln -s /usr/bin/env a/l && chmod g+s a && test -g a && "
+    "chmod 751 a/f && touch -d @5 a/f && "
     "touch -h -d @6 a/l && cp -a a b && mkdir c && tar cf - b | tar xf - -C c && mv c/b d && "
     "truncate -s 1 a/f && git init -q d && git -C d add .",
     shell=True, check=True,
@@ -221,6 +225,21 @@ def test_the_side_doors_to_the_machine_are_shut(choose, name, tmp_path):
         kernel.call("shmctl", segment, 0, 0)
         for end in terminal:
             os.close(end)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "lacked"),
+    [
+        ("sqlite3.connect('/tmp/moot-refused.db')", ("/tmp",)),
+        ("tempfile.mkdtemp(dir='/tmp')", ("/tmp",)),
+        ("tempfile.mkdtemp(dir='/dev/shm')", ("folders in /dev/shm",)),
+        ("socket.socket(type=socket.SOCK_DGRAM)", ("datagram sockets",)),
+        ("os.system('mkdir -p $TMPDIR/a/b; touch here')", ()),
+    ],
+)
+def test_a_result_says_what_only_this_sandbox_lacks(landlock, attempt, lacked):
+    code = f"import os, socket, sqlite3, tempfile; {attempt}"
+    assert sh(landlock, "python3 -", stdin=code.encode()).lacked == lacked
 
 
 def test_a_link_to_a_socket_of_the_machines_leads_nowhere(landlock):

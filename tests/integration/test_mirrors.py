@@ -132,7 +132,7 @@ def test_a_run_that_missed_the_tree_or_needed_tmp_is_a_doubt(tmp_path):
     refused, missing, tmp, own = project.run(
         f"cat {project.repo.path}/src/shop/__init__.py; true",
         f'echo "{node}"; false',
-        "echo >/tmp/moot-test",
+        "echo 2>/dev/null >/tmp/moot-test; true",
         'echo "Permission denied: $PWD/a $TMPDIR/b"; false',
         sandbox="landlock",
     )
@@ -140,6 +140,12 @@ def test_a_run_that_missed_the_tree_or_needed_tmp_is_a_doubt(tmp_path):
     assert "only $TMPDIR" in tmp["doubt"]
     assert own["doubt"] == ""
     assert own["output"].startswith("Permission denied: /work/a ")
+
+
+def test_no_file_of_the_users_lies_above_a_proofs_tree(tmp_path):
+    script(tmp_path / "Application Support/pyproject.toml", "")
+    look = 'until [ "$PWD" = / ]; do cd ..; [ ! -e pyproject.toml ] || exit 1; done'
+    assert Project(tmp_path, BASE, CHANGE).run(look, sandbox="landlock")[0]["code"] == 0
 
 
 def test_no_link_in_the_tree_leads_a_write_out_of_it(tmp_path):

@@ -5,9 +5,8 @@ import os
 import re
 import secrets
 import shutil
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,17 +60,13 @@ class Checkouts:
         self.with_room(lambda: self._vault.checkout(tree_id, folder))
 
     @contextmanager
-    def vacant(self, *, waits: bool = True) -> Iterator[Path]:
-        """A path for the caller to make a folder at. It is removed afterwards.
-
-        Unless the caller `waits` for that, a thread does it, which the process outlives.
-        """
-        with ExitStack() as stack:
-            entry = stack.enter_context(held_folder(self._folder / (_COPY + secrets.token_hex(8))))
-            stack.callback(remove, entry)
-            yield entry / "tree"
-            if not waits:
-                threading.Thread(target=stack.pop_all().close, name="remove", daemon=False).start()
+    def vacant(self) -> Iterator[Path]:
+        """A path for the caller to make a folder at. It is removed afterwards."""
+        with held_folder(self._folder / (_COPY + secrets.token_hex(8))) as entry:
+            try:
+                yield entry / "tree"
+            finally:
+                remove(entry)
 
     def with_room(self, action: Callable[[], T]) -> T:
         """If the disk is full, give up the idle caches and try once more."""

@@ -53,13 +53,14 @@ def _outcome(preparation: Preparation, workspace: Workspace, script: str) -> Scr
         )
     output = (result.stdout + result.stderr).decode(errors="replace")
     output = output.replace(path, "/moot/files/proof.sh")
-    doubt = faults.strayed(workspace, sandbox, result.code, output)
+    doubt = faults.strayed(workspace, sandbox, result, output)
     return ScriptRun(
         code=NOT_RUN if doubt else result.code,
         output=_shown(workspace.with_fixed_paths(output, sandbox)),
         ended="timed_out" if result.ended == "stopped" else result.ended,
         # The script's own errors go to its output, so this is the sandbox's word on a limit.
         doubt=_limit_reached(result) or doubt,
+        lacked=result.lacked,
     )
 
 

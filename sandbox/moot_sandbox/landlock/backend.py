@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, cast
 
@@ -78,7 +78,7 @@ class LandlockSandbox(HostSandbox):
     def prepare(self) -> None:
         super().prepare()
         policy = self.policy
-        given = [*self.mounts.paths, *map(Path, filter(None, [self.files, self.beside]))]
+        self._given = [*self.mounts.paths, *map(Path, filter(None, [self.files, self.beside]))]
         system = [
             rule
             for top in {folder.resolve() for folder in mounts.SYSTEM}
@@ -87,7 +87,7 @@ class LandlockSandbox(HostSandbox):
         self._rules = [
             # To list /usr would be to list a checkout in /usr/src too.
             *(rule for rule in system if rule[1] != kernel.LIST),
-            *(rule for top in given for rule in _readable(top, policy.hidden)),
+            *(rule for top in self._given for rule in _readable(top, policy.hidden)),
             *((str(path), kernel.READ) for path in mounts.in_etc(policy.network)),
             *((f"/dev/{name}", kernel.DEVICE) for name in _DEVICES),
             ("/proc", kernel.LIST),
@@ -119,6 +119,7 @@ class LandlockSandbox(HostSandbox):
                 "workdir": self.workdir,
                 "rules": [*self._rules, *((folder, kernel.WRITE) for folder in writable)],
                 "writable": writable,
+                "given": [*writable, self.workdir, *map(str, self._given)],
                 "shared_memory": shared_memory,
                 "stand_ins": self._stand_ins(home),
                 "gateway": int(self.gateway.rpartition(":")[2] or 0),
@@ -131,8 +132,10 @@ class LandlockSandbox(HostSandbox):
             with far_end:
                 warden = _Warden(self.backend, marshal.dumps(orders), line, far_end)
             result = supervise(warden)
-            if failure := line.recv(1000).decode(errors="replace"):
+            lacked, _, failure = line.recv(2000).decode(errors="replace").partition("\n")
+            if failure:
                 raise SandboxError(f"Landlock failed: {failure}. Choose another with --sandbox.")
+        result = replace(result, lacked=tuple(filter(None, lacked.split(","))))
         return with_note(result, warden.meter.excess)
 
 

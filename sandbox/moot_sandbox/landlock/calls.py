@@ -25,9 +25,19 @@ PROCEED = -1
 Handler = Callable[["Call"], int | None]
 """Gives the call's result or `PROCEED`, raises its error, or gives None and answers by itself."""
 
+lacked: set[str] = set()
+"""What the command has been `Lacking`. A warden serves only one."""
+
 
 def error(number: int) -> OSError:
     return OSError(number, os.strerror(number))
+
+
+class Lacking(OSError):
+    """A refusal that a command would not meet in a sandbox with namespaces."""
+
+    def __init__(self, what: str, number: int = errno.EACCES) -> None:
+        super().__init__(number, what)
 
 
 class Call:
@@ -42,6 +52,8 @@ class Call:
         try:
             result = handler(self)
         except OSError as failure:
+            if isinstance(failure, Lacking):
+                lacked.add(str(failure.strerror))
             self._send(0, -(failure.errno or errno.EINVAL), 0)
         except (ValueError, OverflowError, struct.error):
             self._send(0, -errno.EINVAL, 0)

@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable
 
 from moot_sandbox.landlock import kernel
-from moot_sandbox.landlock.calls import AT_FDCWD, PROCEED, Call, Handler, OwnFile, error
+from moot_sandbox.landlock.calls import AT_FDCWD, PROCEED, Call, Handler, Lacking, OwnFile, error
 from moot_sandbox.landlock.processes import is_own, status
 
 SHARED_MEMORY = "/dev/shm/"
@@ -31,8 +31,9 @@ _OF_THE_MACHINE = {
 
 class Files:
     def __init__(
-        self, writable: list[str], shared_memory: str, stand_ins: dict[str, bytes]
+        self, writable: list[str], given: list[str], shared_memory: str, stand_ins: dict[str, bytes]
     ) -> None:
+        self._given = given
         self._writable, self._shared_memory = [*writable, shared_memory], shared_memory
         self._stand_ins = stand_ins
         self._usual = ("/usr/", "/lib", "/dev/", "/proc/", *(f"{top}/" for top in writable))
@@ -40,7 +41,7 @@ class Files:
 
     def handlers(self) -> dict[str, Handler]:
         def mode(index: int) -> Callable[[Call, str], object]:
-            return lambda call, path: os.chmod(path, call.arguments[index] & 0o1777)
+            return lambda call, path: os.chmod(path, call.arguments[index] & 0o7777)
 
         def owner(index: int) -> Callable[[Call, str], object]:
             return lambda call, path: os.chown(path, call.integer(index), call.integer(index + 1))
@@ -52,6 +53,17 @@ class Files:
         return {
             "open": lambda call: self._open(call, 0),
             "openat": lambda call: self._open(call, 1),
+            "mkdir": lambda call: self._make_folder(call, 0),
+            "mkdirat": lambda call: self._make_folder(call, 1),
+            **dict.fromkeys(
+                ("setxattr", "lsetxattr", "fsetxattr"),
+                _lacks("extended attributes", errno.EOPNOTSUPP),
+            ),
+            **dict.fromkeys(("inotify_init", "inotify_init1"), _lacks("inotify", errno.ENOSYS)),
+            **dict.fromkeys(
+                ("semget", "msgget", "mq_open"),
+                _lacks("semaphore sets and message queues", errno.ENOSYS),
+            ),
             "link": lambda call: self._in_shared_memory(call, os.link, 0, 1),
             "linkat": lambda call: self._in_shared_memory(call, os.link, 1, 3),
             "unlink": lambda call: self._in_shared_memory(call, os.unlink, 0),
@@ -118,11 +130,19 @@ class Files:
             # Tools look for settings in each folder above their own, and stop at a refusal.
             raise error(errno.ENOENT)
         else:
+            if flags & os.O_CREAT:
+                check_temporary(path, self._given)
             return PROCEED
         try:
             return call.give(file, flags)
         finally:
             os.close(file)
+
+    def _make_folder(self, call: Call, index: int) -> int:
+        # `mkdir -p` tries each folder on the way.
+        if not os.path.isdir(call.located(path := call.path(index))):
+            check_temporary(path, self._given)
+        return PROCEED
 
     def _moved(self, path: str) -> str:
         """Where a file of /dev/shm really lies. Empty for any other."""
@@ -148,6 +168,23 @@ class Files:
             os.close(self._terminals[name])
         self._terminals[name] = os.open(name, kernel.O_PATH)
         return master
+
+
+def check_temporary(path: str, given: list[str]) -> None:
+    """Landlock would refuse to make this file too, but Moot would not hear of it."""
+    path = os.path.normpath(path)
+    if not path.startswith(tuple(f"{top}/" for top in given)):
+        if path.startswith(("/tmp/", "/var/tmp/")):
+            raise Lacking("/tmp")
+        if path.startswith(SHARED_MEMORY):
+            raise Lacking("folders in /dev/shm")
+
+
+def _lacks(what: str, number: int) -> Handler:
+    def handle(call: Call) -> int:
+        raise Lacking(what, number)
+
+    return handle
 
 
 def _without_waiting(path: str, flags: int) -> int:

@@ -16,6 +16,7 @@ MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 # fmt: off
 NUMBERS: dict[str, tuple[int, int | None]] = {
     "open": (2, None), "openat": (257, 56), "truncate": (76, 45), "ioctl": (16, 29),
+    "mkdir": (83, None), "mkdirat": (258, 34),
     "link": (86, None), "linkat": (265, 37), "unlink": (87, None), "unlinkat": (263, 35),
     "chmod": (90, None), "fchmod": (91, 52), "fchmodat": (268, 53),
     "chown": (92, None), "fchown": (93, 55), "lchown": (94, None), "fchownat": (260, 54),
@@ -27,7 +28,8 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "inotify_init": (253, None), "inotify_init1": (294, 26), "fanotify_init": (300, 262),
     "name_to_handle_at": (303, 264), "open_by_handle_at": (304, 265), "uselib": (134, None),
     "socket": (41, 198), "socketpair": (53, 199), "bind": (49, 200), "listen": (50, 201),
-    "connect": (42, 203), "getsockname": (51, 204), "setsockopt": (54, 208),
+    "connect": (42, 203), "getsockname": (51, 204), "getpeername": (52, 205),
+    "setsockopt": (54, 208),
     "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
     "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131), "fcntl": (72, 25),
     "rt_sigqueueinfo": (129, 138), "rt_tgsigqueueinfo": (297, 240),
@@ -110,6 +112,8 @@ def _rules(signals_are_scoped: bool) -> dict[str, Rule]:
         "open": _opening(1),
         "openat": _opening(2),
         **each("link linkat unlink unlinkat truncate utime utimes futimesat utimensat", ASK),
+        **each("mkdir mkdirat setxattr lsetxattr fsetxattr", ASK),
+        **each("inotify_init inotify_init1 semget msgget mq_open", ASK),
         **each("chmod fchmod fchmodat chown fchown lchown fchownat", ASK),
         # Those of terminals and pipes. Others set a file's flags, or name a process to signal.
         "ioctl": [
@@ -118,7 +122,7 @@ def _rules(signals_are_scoped: bool) -> dict[str, Rule]:
             When(1, _FICLONE, ALLOW),
             _fail(errno.ENOTTY),
         ],
-        **each("socket bind listen connect getsockname", ASK),
+        **each("socket bind listen connect getsockname getpeername", ASK),
         # Of a pair of datagram sockets, each could also send to any other.
         "socketpair": [
             *(When(1, kind, ALLOW, 0xF) for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)),

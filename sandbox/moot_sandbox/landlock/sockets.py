@@ -14,20 +14,26 @@ import struct
 from contextlib import closing, suppress
 
 from moot_sandbox.landlock import kernel
-from moot_sandbox.landlock.calls import AT_FDCWD, PROCEED, Call, Handler, OwnFile, error
+from moot_sandbox.landlock.calls import AT_FDCWD, PROCEED, Call, Handler, Lacking, OwnFile, error
+from moot_sandbox.landlock.files import check_temporary
 
 _MAX_PORTS = 512
 _MAX_ADDRESS = 128
 
 
 class Sockets:
-    def __init__(self, writable: list[str], gateway: int, network: bool) -> None:
+    def __init__(self, writable: list[str], given: list[str], gateway: int, network: bool) -> None:
         self._writable, self._gateway, self._network = writable, gateway, network
+        self._given = given
         self._unused: dict[int, socket.socket] = {}
         """By inode, those that neither listen nor are connected, closed ones among them."""
         self._most_unused = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4, 4096)
         self._names: dict[int, bytes] = {}
         """By inode, the address that a socket was given, where it really has another."""
+        self._peers: dict[int, bytes] = {}
+        """The same for the address that it was connected to. Empty if that is the real one."""
+        self._asked_for: dict[int, int] = {}
+        """For a real port, the other one that the command asked for."""
         self._ports: dict[int, socket.socket] = {}
         """For each port of the command's, a socket that keeps the real one from other programs."""
         self._prefix = b"\0" + os.urandom(6).hex().encode()
@@ -39,6 +45,7 @@ class Sockets:
             "listen": self._listen,
             "connect": self._connect,
             "getsockname": self._name,
+            "getpeername": lambda call: _tell(call, self._peers.get(_inode(call))),
         }
 
     def _make(self, call: Call) -> int:
@@ -50,9 +57,9 @@ class Sockets:
             allowed = (kind, protocol or socket.IPPROTO_TCP) == (socket.SOCK_STREAM, 6)
             allowed |= self._network and kind == socket.SOCK_DGRAM
         else:
-            raise error(errno.EAFNOSUPPORT)
+            raise Lacking("other kinds of socket", errno.EAFNOSUPPORT)
         if not allowed:  # A datagram can be sent anywhere, with no call that the warden sees.
-            raise error(errno.EACCES)
+            raise Lacking("datagram sockets")
         made = socket.socket(family, kind | flags & socket.SOCK_NONBLOCK, protocol)
         if family != socket.AF_UNIX and not self._network:
             # Only root can undo this, so no packet leaves the machine or comes from outside it.
@@ -74,6 +81,7 @@ class Sockets:
         real = address
         if copy.family == socket.AF_UNIX:
             real = self._private(address)
+            check_temporary(_path(address), self._given)
             os.chdir(call.descriptor(AT_FDCWD))  # The warden's own Landlock says where it may be.
             _with_address("bind", copy, real)
         elif self._network:
@@ -107,14 +115,15 @@ class Sockets:
 
     def _connect(self, call: Call) -> None:
         inode, copy, address = self._find(call, errno.EISCONN)
-        path = ""
+        path, given = "", address
         if copy.family != socket.AF_UNIX:
             address = address if self._network else self._reachable(copy.family, address)
         elif address[2:3] == b"\0":
             address = self._private(address)
         else:
-            path = call.located(os.fsdecode(address[2:].partition(b"\0")[0]))
+            path = call.located(_path(address))
         del self._unused[inode]
+        self._peers[inode] = given if path or given != address else b""
 
         def connect(_: Call) -> int:
             try:
@@ -136,11 +145,13 @@ class Sockets:
         _thread.start_new_thread(call.answer, (connect,))
 
     def _name(self, call: Call) -> int:
-        if not (self._names and (address := self._names.get(_inode(call)))):
-            return PROCEED
-        call.write(1, address[: struct.unpack("I", call.read(2, 4))[0]])
-        call.write(2, struct.pack("I", len(address)))
-        return 0
+        inode = _inode(call)
+        known = (self._names, self._peers, self._unused)
+        if self._asked_for and not any(inode in each for each in known):  # It was accepted.
+            real = _local_address(inode)
+            port = self._asked_for.get(_port(real))
+            self._names[inode] = _with_port(real, port) if port else b""
+        return _tell(call, self._names.get(inode))
 
     def _private(self, address: bytes) -> bytes:
         """A unix socket's name that is no file gets a prefix, which the machine's own lack."""
@@ -172,6 +183,8 @@ class Sockets:
         while (real := (keeper := _keep_free_port()).getsockname()[1]) in self._ports:
             keeper.close()
         self._ports[port or real] = keeper
+        if port:
+            self._asked_for[real] = port
         return keeper
 
     def _keeper_of(self, real: int) -> socket.socket:
@@ -190,6 +203,7 @@ class Sockets:
                 break
         else:
             raise error(errno.EADDRINUSE)
+        self._asked_for.pop(keeper.getsockname()[1], None)
         self._ports.pop(idle).close()
 
 
@@ -228,6 +242,31 @@ def _inode(call: Call) -> int:
     if not name.startswith("socket:["):
         raise error(errno.ENOTSOCK if name else errno.EBADF)
     return int(name[8:-1])
+
+
+def _tell(call: Call, address: bytes | None) -> int:
+    if not address:
+        return PROCEED
+    call.write(1, address[: struct.unpack("I", call.read(2, 4))[0]])
+    call.write(2, struct.pack("I", len(address)))
+    return 0
+
+
+def _local_address(inode: int) -> bytes:
+    """Of a TCP socket that the warden has no copy of. Empty for any other socket."""
+    for table, family in (("tcp", socket.AF_INET), ("tcp6", socket.AF_INET6)):
+        with suppress(FileNotFoundError), open(f"/proc/net/{table}") as rows:
+            for row in map(str.split, rows):
+                if row[9] == str(inode):
+                    digits, port = row[1].split(":")
+                    words = [int(digits[at : at + 8], 16) for at in range(0, len(digits), 8)]
+                    start = struct.pack("H", family) + bytes.fromhex(port)
+                    return start + struct.pack("I8x" if table == "tcp" else "4x4I4x", *words)
+    return b""
+
+
+def _path(address: bytes) -> str:
+    return os.fsdecode(address[2:].partition(b"\0")[0])
 
 
 def _port(address: bytes) -> int:

@@ -11,7 +11,7 @@ import struct
 from contextlib import closing, suppress
 
 from moot_sandbox.landlock import kernel, processes
-from moot_sandbox.landlock.calls import Call, Handler
+from moot_sandbox.landlock.calls import Call, Handler, lacked
 from moot_sandbox.landlock.files import Files
 from moot_sandbox.landlock.sockets import Sockets
 
@@ -27,6 +27,8 @@ class Orders:
     workdir: str
     rules: list[tuple[str, int]]
     writable: list[str]
+    given: list[str]
+    """The folders that the command can read or write."""
     shared_memory: str
     stand_ins: dict[str, bytes]
     """Files that a command reads in place of the machine's."""
@@ -38,19 +40,24 @@ class Orders:
 
 
 def main(orders_file: int, line: int) -> None:
-    """`line` is a socket. Moot closes it to end the command, and hears on it of a failed start."""
+    """`line` is a socket. Moot closes it to end the command.
+
+    On it Moot hears what the command lacked and, on a second line, why it could not be run.
+    """
     orders = Orders()
     with open(orders_file, "rb") as file:
         vars(orders).update(marshal.loads(file.read()))
     os.set_inheritable(line, False)
-    segments, code = processes.Segments(), KILLED
+    segments, code, problem = processes.Segments(), KILLED, ""
     try:
         code = _run(orders, line, segments)
     except Exception as failure:
-        os.write(line, (str(failure) or repr(failure)).encode(errors="replace"))
+        problem = str(failure) or repr(failure)
     finally:
         processes.end_all()
         segments.remove()
+        with suppress(OSError):
+            os.write(line, f"{','.join(sorted(lacked))}\n{problem}".encode(errors="replace"))
         os._exit(code)
 
 
@@ -71,8 +78,8 @@ def _run(orders: Orders, line: int, segments: processes.Segments) -> int:
     with suppress(OSError):  # Since Linux 6.6.
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CORE)
     named = {
-        **Files(orders.writable, orders.shared_memory, orders.stand_ins).handlers(),
-        **Sockets(orders.writable, orders.gateway, orders.network).handlers(),
+        **Files(orders.writable, orders.given, orders.shared_memory, orders.stand_ins).handlers(),
+        **Sockets(orders.writable, orders.given, orders.gateway, orders.network).handlers(),
         **processes.handlers(),
         **segments.handlers(),
     }

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import sys
 import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from moot_orchestrator.changes import kinds
 from moot_orchestrator.changes.dependencies import differing
 from moot_orchestrator.changes.vault import StoredTree
-from moot_sandbox.interface import Sandbox
+from moot_sandbox.interface import SHARED_TMP, CommandResult, Sandbox
 from moot_sandbox.mounts import in_system, within
 from moot_worker.environments.workspace import HOME, Dependencies, Workspace
 
@@ -87,7 +88,7 @@ def _has(paths: Collection[str], name: str) -> bool:
     return name in paths or any(path.startswith(f"{name}/") for path in paths)
 
 
-def strayed(workspace: Workspace, sandbox: Sandbox, code: int, output: str) -> str:
+def strayed(workspace: Workspace, sandbox: Sandbox, result: CommandResult, output: str) -> str:
     """Whether a command's output shows that it needed a path which the sandbox cannot move."""
     if not workspace.on_host_paths:
         return ""
@@ -111,7 +112,9 @@ def strayed(workspace: Workspace, sandbox: Sandbox, code: int, output: str) -> s
             "A command looked for the project's files where its dependencies were installed, and "
             f"not in the code under review. {_MOVE}"
         )
-    if code and tells_of(_DENIED, "(/private)?(/var)?/tmp"):
+    # A script that could not write its file may well pass. Only Landlock tells of a refusal.
+    on_a_mac = sys.platform == "darwin" and tells_of(_DENIED, "(/private)?(/var)?/tmp")
+    if SHARED_TMP in result.lacked or on_a_mac:
         return f"A command was refused /tmp, where this sandbox allows only $TMPDIR. {_MOVE}"
     return ""
 

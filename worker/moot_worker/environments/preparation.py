@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.vault import StoredTree, Vault
 from moot_orchestrator.config.schema import SandboxConfig
 from moot_orchestrator.records import Environment, Run, Snapshot, digest
-from moot_sandbox.folders import remove
+from moot_sandbox.folders import remove, scratch
 from moot_sandbox.interface import Backend, StopWhen
 from moot_sandbox.layout import takes_layers
 from moot_worker.checkouts import Checkouts, link
@@ -267,7 +267,9 @@ class Preparation:
     def _own_copy(
         self, stack: ExitStack, tree: StoredTree, dependencies: Dependencies, built: Path | None
     ) -> Path:
-        folder = stack.enter_context(self.checkouts.vacant(waits=False))
+        # Tools that see a project's files above the tree, as in HOME, take those for its own.
+        place = self.checkouts.vacant() if self.backend.moves_paths else _vacant_in_tmp()
+        folder = stack.enter_context(_left_in_background(place))
         if built:
             trees.copy(built, folder)
             if not self.backend.moves_paths:
@@ -357,6 +359,20 @@ class Preparation:
     @property
     def _attempt(self) -> str:
         return digest(self.run.id, self.run.generation)[:16]
+
+
+@contextmanager
+def _vacant_in_tmp() -> Iterator[Path]:
+    with scratch() as folder:
+        yield folder / "tree"
+
+
+@contextmanager
+def _left_in_background(place: AbstractContextManager[Path]) -> Iterator[Path]:
+    """No step waits while its copy is removed. The process does."""
+    with ExitStack() as stack:
+        yield stack.enter_context(place)
+        threading.Thread(target=stack.pop_all().close, name="remove", daemon=False).start()
 
 
 def _holders(folder: Path) -> tuple[str, ...]:

@@ -109,7 +109,7 @@ class _Runs:
             patched=_shown(self._patched) if self._patched else None,
             tree=tree.patched(self._patch).id if tree else "",
             problem=problem,
-            ran=not problem or self._ran(repeat),
+            ran=not problem or (self._ran(repeat) and not self._lacked(repeat)),
         )
         if problem or not self._patched:
             return proof, None
@@ -135,12 +135,21 @@ class _Runs:
             return f"the second time, {why_unclear(repeat)}"
         if len(outcomes) > 1 or (repeat and outcome(repeat) != "passed"):
             return "it does not give the same result twice"
+        if lacked := self._lacked(repeat):
+            return f"only on the change it needed {lacked}, which this sandbox lacks"
         if repeat:
             return ""
         others = [("on the base", self._base), ("with the patch", self._patched)]
         return "; ".join(
             f"{where}, {why_unclear(step) or 'it fails too'}" for where, step in others if step
         )
+
+    def _lacked(self, passed: Asked[ScriptRun] | None) -> str:
+        """What may be why it failed, since the run that passed did not ask for it."""
+        if not (passed and passed.reply):
+            return ""
+        wanted = {what for step in self._change if step.reply for what in step.reply.lacked}
+        return " and ".join(sorted(wanted.difference(passed.reply.lacked)))
 
     def _run_patched(self, name: str) -> Asked[ScriptRun]:
         attempt = self._attempt
