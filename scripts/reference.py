@@ -27,6 +27,11 @@ TABLES = {
         schema.EnvironmentConfig,
         "How the project is [set up and run](environments.md).",
     ),
+    "environments": (
+        '[environments."FOLDER"]',
+        None,
+        "The same keys, for the project in that folder. Its commands start there.",
+    ),
     "sandbox": ("[sandbox]", schema.SandboxConfig, "Where [commands run](sandboxes.md)."),
     "cluster": ("[cluster]", schema.ClusterConfig, "Read only by [workers](cluster.md)."),
     "forges": ("[forges.NAME]", ForgeConfig, "A host of [pull requests](pull-requests.md)."),
@@ -127,7 +132,7 @@ def keys_page():
         table(head, keys(schema.ConfigFile)),
     ]
     for title, model, about in TABLES.values():
-        parts += [f"## `{title}`", about, table(head, keys(model))]
+        parts += [f"## `{title}`", about, *([table(head, keys(model))] if model else [])]
     variables = keys(Settings, lambda name: f"MOOT_{name.upper()}")
     return [
         *parts,

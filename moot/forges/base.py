@@ -81,6 +81,8 @@ class Request(Record):
     text: str = ""
     base: str
     """The tip of the target branch."""
+    target: str = ""
+    """That branch's name."""
     head: str
     author: Account = Account()
     open: bool = True

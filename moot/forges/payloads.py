@@ -37,6 +37,7 @@ class _Head(Record):
 
 class _Base(_Head):
     repo: _Repository
+    ref: str = ""
 
 
 class _Label(Record):
@@ -63,6 +64,7 @@ class Pull(Record):
             title=self.title,
             text=self.body or "",
             base=self.base.sha,
+            target=self.base.ref,
             head=self.head.sha,
             author=(self.user or User()).account(),
             open=self.state == "open",

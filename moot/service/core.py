@@ -3,21 +3,18 @@
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self, cast
 
 from moot.clients.base import Submission
 from moot.clients.connect import connect, open_vault
 from moot.clients.reporting import dry_report
 from moot.clients.unpriced import require_prices
-from moot.service import freezing, own_flows
+from moot.service import environments, freezing, own_flows
 from moot.service.apply import applier
 from moot.service.last_review import last_review
 from moot.service.options import Hosting, RunOptions, Setup
 from moot.service.runs import RunHandle, Surroundings
 from moot.service.targets import AnyTarget, PullRequest, Text
-from moot_orchestrator.changes import dependencies
-from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config import allow_list
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.config.files import load_config, with_repository
@@ -90,7 +87,7 @@ class Service(Surroundings):
             allow=self.config.allow,
             evaluation=self.evaluation,
         )
-        submission = _with_environment(submission, self, start, target)
+        submission = submission.but(environment=self._environment(start, frozen, target))
         require_prices(submission.budget, submission.input)
         if common.dry_run:
             report = dry_report(submission, self.client, self.vault.tree)
@@ -134,13 +131,31 @@ class Service(Surroundings):
         own_flows.check_runnable(flow, self.client.detached)
         self.check_detach(common.detach)
 
+    def _environment(
+        self, start: Start, frozen: freezing.Frozen, target: AnyTarget
+    ) -> Environment | None:
+        """None if nothing may be run. The checkout's path stays on this machine."""
+        if start.seating.untrusted or start.snapshot is None:
+            return None
+        # Today's dependencies, and what is built into them, are later than an evaluation's case.
+        return environments.for_run(
+            start.seating.config,
+            start.snapshot,
+            None if self.evaluation else target.folder,
+            start.change,
+            lends=not self.client.detached,
+            target=frozen.target_branch,
+        )
+
     def _seated(self, frozen: freezing.Frozen, common: RunOptions) -> Start:
         """Add who can sit, once the repository's own moot.toml is read."""
         config, notes = self.config, list(self.config.notes)
         if frozen.configured_by:
             config, notes = with_repository(config, self.vault.base(frozen.configured_by).read)
         if self.evaluation:  # Each case must meet the same panel, whatever its commit chose.
-            config = self.config.but(environment=config.environment)
+            config = self.config.but(
+                environment=config.environment, environments=config.environments
+            )
         content = replace(frozen.content, notes=(*frozen.content.notes, *notes))
         return Start(
             **vars(content),
@@ -172,24 +187,3 @@ def _submission(flow: str, start: Start, options: Options) -> Submission:
         raise InputError(f"The {what} is empty. The flow {flow} needs a text to work on.")
     prepared = importlib.import_module(f"{BUILT_IN[flow]}.start").prepare(start, options)
     return Submission(flow=flow, title=prepared.title, input=prepared.request.model_dump_json())
-
-
-def _with_environment(
-    submission: Submission, where: Surroundings, start: Start, target: AnyTarget
-) -> Submission:
-    """Tell the run how to make its project ready for commands, unless nothing may be run.
-
-    The checkout's path stays on this machine.
-    """
-    if start.seating.untrusted or start.snapshot is None:
-        return submission
-    # Today's dependencies, and whatever is built into them, are later than an evaluation's case.
-    folder = None if where.client.detached or where.evaluation else target.folder
-    checkout = str(Repository(folder).root) if folder else ""
-    environment = Environment(**dict(start.seating.config.environment), checkout=checkout)
-    base, tree = where.vault.base(start.snapshot), where.vault.tree(start.snapshot)
-    notes = submission.notes
-    may_lend = checkout and any(Path(checkout, name).exists() for name in (".venv", "node_modules"))
-    if (environment.setup or may_lend) and (paths := dependencies.edited(environment, base, tree)):
-        notes += (dependencies.warning(paths).replace("\n", " "),)
-    return submission.but(environment=environment, notes=notes)

@@ -40,6 +40,8 @@ class Frozen:
     origin: Origin
     title: str = ""
     after: tuple[After, ...] = ()
+    target_branch: str = ""
+    """That of a pull request."""
 
 
 def freeze_target(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:
@@ -70,7 +72,9 @@ def _frozen(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:
             content = _reviewed(where, pull.change, target.folder, pull.target_tip)
             content = replace(content, noted=pull.noted, intent=pull.intent)
             origin = Origin(pull.request.repository, pull.change.branch, pull.request.number)
-            return Frozen(content, pull.configured_by, origin, title=pull.title, after=pull.after)
+            return Frozen(
+                content, pull.configured_by, origin, pull.title, pull.after, pull.request.target
+            )
     base = target.base or where.settings.diff_base
     change = freeze(where.vault, target.folder, base=base, head=target.head, staged=target.staged)
     change = change.but(branch=target.branch or change.branch)

@@ -199,8 +199,8 @@ class Budget(Record):
         return ""
 
 
-class Environment(Record):
-    """How a run's project is made ready for commands."""
+class Recipe(Record):
+    """How one project of a repository is made ready for commands."""
 
     setup: str = ""
     key: tuple[str, ...] = ()
@@ -209,8 +209,35 @@ class Environment(Record):
     test: str = ""
     timeout: float = 120
     """Seconds for one command of an agent, or one run of a proof."""
+    variables: dict[str, str] = {}
+    services: tuple[str, ...] = ()
+
+
+class Environment(Recipe):
+    """The recipe for the top of a run's repository, with those for its folders."""
+
+    folders: dict[str, Recipe] = {}
     checkout: str = ""
     """The submitter's checkout. Only a run on that same user's machine borrows from it."""
+    base_commit: str = ""
+    head_commit: str = ""
+    """The last one that the change holds. Either is empty if it is not known."""
+    target: str = ""
+    """The target branch, if that holds the base. Only then do other reviews share its set-up."""
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        """By folder, where the top's is empty. One that holds another comes first."""
+        return {"": self, **dict(sorted(self.folders.items()))}
+
+    @property
+    def written(self) -> list[object]:
+        """What the configuration says of how commands run."""
+        keys = {"setup", "build", "variables", "services"}
+        said = {
+            f: r.model_dump(include=keys, exclude_defaults=True) for f, r in self.recipes.items()
+        }
+        return [[folder, recipe] for folder, recipe in said.items() if recipe]
 
 
 class Pause(Record):

@@ -57,9 +57,9 @@ class Reuse:
             [seat.name, seat.persona, seat.effort, seat.repo_access, agent.definition],
         )
         environment = run.environment
-        if question.role == VERIFY and environment and (environment.setup or environment.build):
+        if question.role == VERIFY and environment and environment.written:
             # What a verifier could not run before, it may be able to now.
-            key = digest(key, environment.setup, environment.build)
+            key = digest(key, environment.written)
         # A result is kept for its own tree too, so that one for another tree does not displace it.
         self._keys = [digest(key, tree.id), key] if tree and self._checks_code else [key]
         # An analyser is free to run, and its version is not part of its definition.

@@ -204,6 +204,7 @@ class GitLab(Forge):
             title=found.title,
             text=found.description or "",
             base=base,
+            target=found.target_branch,
             head=found.sha,
             author=found.author.account(),
             open=found.open,

@@ -109,7 +109,7 @@ def _panel(name: str, service: Service, preset: str | None, asked: EvaluationOpt
     verifiers = seating.verifiers()
     seating.require([*seats, *verifiers], seats or verifiers)
     dealt = [] if seats else [*(seating.seat(o.name) for o in seating.pool), *seating.configured()]
-    parts = {"review", "environment"}
+    parts = {"review", "environment", "environments"}
     settings = service.config.model_dump(mode="json", include=parts, exclude_defaults=True)
     definition = digest(VERSION, options, settings, _defined([*seats, *dealt, *verifiers]))
     # A result that one panel reused from another would hide what it costs.

@@ -79,6 +79,14 @@ def default_tip(repository: Repository, head: str | None) -> tuple[str, str]:
     return finder.tip, ""
 
 
+def is_merged(repository: Repository, commit: str) -> bool:
+    """Whether the default branch is known, and holds this commit."""
+    finder = _BaseFinder(repository, None)
+    with suppress(InputError):
+        finder.default_start()
+    return finder.target is not None and not repository.count(f"{finder.target.commit}..{commit}")
+
+
 class _BaseFinder:
     def __init__(self, repository: Repository, head: str | None) -> None:
         self.repository, self.git = repository, repository.git

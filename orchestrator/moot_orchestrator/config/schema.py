@@ -1,5 +1,6 @@
 """The shape of moot.toml."""
 
+import posixpath
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
@@ -264,6 +265,26 @@ def _in_repository(path: str) -> str:
     return path.removeprefix("./")
 
 
+def _folder(path: str) -> str:
+    folder = posixpath.normpath(path.replace("\\", "/"))
+    if folder == "." or folder.startswith("/") or ".." in folder.split("/"):
+        raise ValueError('name a folder of the repository, as in [environments."web"]')
+    return folder
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("a variable's name has only letters, digits and underscores")
+    if name in ("HOME", "PATH", "TMPDIR"):
+        raise ValueError(f"Moot sets {name} itself; leave it out")
+    return name
+
+
+def _value(given: object) -> object:
+    """People write `PORT = 5432` and `DEBUG = true`."""
+    return str(given).lower() if isinstance(given, int | float) else given
+
+
 class EnvironmentConfig(Section):
     setup: str = ""
     """The command that installs the project's dependencies."""
@@ -275,6 +296,14 @@ class EnvironmentConfig(Section):
     """The test command that agents are told of."""
     timeout: float = Field(default=120, gt=0, le=3600)
     """Seconds for one call of the `run` tool, or one run of a proof."""
+    variables: dict[
+        Annotated[str, AfterValidator(_variable)], Annotated[str, BeforeValidator(_value)]
+    ] = Field(default_factory=dict)
+    """Set for every command, as in `{ DATABASE_URL = "postgresql://127.0.0.1/test" }`. Agents
+    can read them."""
+    services: tuple[str, ...] = ()
+    """Commands that start a server in the sandbox, and return once it is ready. They run before
+    each proof and test."""
 
 
 class SandboxConfig(Section):
@@ -326,6 +355,9 @@ class ConfigFile(Section):
     presets: dict[str, PresetConfig] = Field(default_factory=dict)
     review: ReviewConfig = Field(default_factory=ReviewConfig)
     environment: EnvironmentConfig = Field(default_factory=EnvironmentConfig)
+    environments: dict[Annotated[str, AfterValidator(_folder)], EnvironmentConfig] = Field(
+        default_factory=dict
+    )
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     cluster: ClusterConfig = Field(default_factory=ClusterConfig)
     forges: dict[str, ForgeConfig] = Field(default_factory=dict)
