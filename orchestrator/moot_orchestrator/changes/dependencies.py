@@ -1,37 +1,31 @@
 """The files that say what a project depends on, and the folders that hold it in a checkout."""
 
-import json
 import os
 import posixpath
 import re
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
-from moot_orchestrator.changes import kinds
+from moot_orchestrator.changes import kinds, needs
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.vault import StoredTree
 from moot_orchestrator.errors import MootError
-from moot_orchestrator.records import Environment
+from moot_orchestrator.records import Recipe
 
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|package\.json|go\.mod|Cargo\.toml|Gemfile"
     r"|composer\.json|pom\.xml|build\.gradle(\.kts)?"
-    r"|([\w.-]*(requirements|constraints)[\w.-]*|requirements/[^/]+)\.txt)$"
+    rf"|{needs.REQUIREMENTS})$"
 )
 _ASIDE = re.compile(r"(^|/)(docs?|examples?|fixtures|testdata|node_modules)/")
-_DECLARES = re.compile(
-    r"dependenc|^(requires|overrides|resolutions|workspaces|members|sources|patch|features)$", re.I
-)
 
 
-def key_files(environment: Environment, paths: Collection[str]) -> list[str]:
+def key_files(recipe: Recipe, paths: Collection[str]) -> list[str]:
     """Those of the paths whose change calls for a new set-up."""
-    if environment.key:
-        folders = tuple(f"{name.rstrip('/')}/" for name in environment.key)
-        return [path for path in paths if path in environment.key or path.startswith(folders)]
+    if recipe.key:
+        folders = tuple(f"{name.rstrip('/')}/" for name in recipe.key)
+        return [path for path in paths if path in recipe.key or path.startswith(folders)]
     return [
         path
         for path in paths
@@ -45,12 +39,12 @@ def differing(old: StoredTree, new: StoredTree) -> list[str]:
     return sorted({path for path, _ in old.files.items() ^ new.files.items()})
 
 
-def edited(environment: Environment, base: StoredTree, tree: StoredTree) -> list[str]:
+def edited(recipe: Recipe, base: StoredTree, tree: StoredTree) -> list[str]:
     """The files in which the tree asks for other dependencies than the base."""
     return [
         path
-        for path in key_files(environment, differing(base, tree))
-        if _declared(path, base.read(path)) != _declared(path, tree.read(path))
+        for path in key_files(recipe, differing(base, tree))
+        if needs.read(path, base.read(path)) != needs.read(path, tree.read(path))
     ]
 
 
@@ -83,24 +77,3 @@ def lendable(checkout: Path, paths: Collection[str]) -> list[str]:
         return []
     taken = [f"{path}/" for path in (*paths, *map(os.fsdecode, seen))]
     return [name for name in names if not any(path.startswith(f"{name}/") for path in taken)]
-
-
-def _declared(path: str, text: str | None) -> object:
-    """What a manifest says of dependencies, so that a new version or lint rule is no such edit."""
-    name = posixpath.basename(path)
-    try:
-        if text is not None and name == "package.json":
-            return _declarations(json.loads(text))
-        if text is not None and name in ("pyproject.toml", "Cargo.toml"):
-            return _declarations(tomllib.loads(text))
-    except (ValueError, RecursionError):
-        pass
-    return text
-
-
-def _declarations(table: Any) -> dict[str, Any]:
-    found = {}
-    for key, value in table.items() if isinstance(table, dict) else ():
-        if kept := value if _DECLARES.search(key) else _declarations(value):
-            found[key] = kept
-    return found

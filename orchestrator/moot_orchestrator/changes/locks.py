@@ -72,7 +72,7 @@ class _Lock:
         """Where each line first stands. Searching the text for every package is quadratic."""
         root = self._add(_Package(()))
         if text:
-            self._walk(_parsed(path, text), root, ())
+            self._walk(parsed(path, text), root, ())
 
     def line(self, package: _Package, fields: Sequence[_Field] = ()) -> int:
         """Where the first of these fields stands, or else the package."""
@@ -220,7 +220,7 @@ def _dotted(keys: Iterable[str]) -> str:
     return ".".join(words).replace(".[]", "[]")
 
 
-def _parsed(path: str, text: str) -> object:
+def parsed(path: str, text: str) -> object:
     name = posixpath.basename(path).lower()
     if name.endswith(_JSON):
         return json.loads(text, object_pairs_hook=_unique)
