@@ -2,22 +2,21 @@
 
 import re
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from moot.clients.base import Submission
-from moot.service import init, project
+from moot.service import init, readiness
 from moot.service.core import Service
+from moot.service.diagnostic import Diagnostic
 from moot.service.options import Setup
 from moot.service.stats import PING_TITLE
 from moot_orchestrator.changes.git import Git
-from moot_orchestrator.changes.repository import Repository
-from moot_orchestrator.changes.snapshot import freeze, freeze_tree
+from moot_orchestrator.changes.snapshot import freeze
 from moot_orchestrator.changes.working import commit
 from moot_orchestrator.config.checks import nearest
-from moot_orchestrator.config.files import load_keys, with_repository
+from moot_orchestrator.config.files import load_keys
 from moot_orchestrator.config.providers import split_model
 from moot_orchestrator.config.schema import Config, SandboxConfig
 from moot_orchestrator.config.seating import Choice, Seating
@@ -29,21 +28,11 @@ from moot_sandbox.checks import run_checks
 from moot_sandbox.interface import SandboxError
 from moot_worker.agents import processes
 from moot_worker.agents.programs import trial as program_trial
-from moot_worker.environments import trial
 from moot_worker.host import Host
 
 OLDEST_GIT = (2, 32)
 PING = "This only tests the connection to you. Do not examine the change: report no findings."
 PING_SECONDS = 120
-
-
-class Diagnostic(NamedTuple):
-    state: Literal["ok", "warn", "fail"]
-    """`warn`: reviews can run all the same."""
-    subject: str
-    detail: str
-    sample: str = ""
-    """Lines to copy, which must not be wrapped."""
 
 
 def examine(setup: Setup, ping: bool, tell: Callable[[str], None]) -> Iterator[Diagnostic]:
@@ -64,7 +53,7 @@ def examine(setup: Setup, ping: bool, tell: Callable[[str], None]) -> Iterator[D
             yield from _agents(service, seating, agents)
             if not service.client.detached:
                 yield from _programs(Host(service.config, load_keys(service.settings)), agents)
-            yield from _environment(service, Path.cwd())
+            yield from readiness.examine(service, Path.cwd())
             if ping:
                 yield from _ping(service, agents)
     except MootError as error:
@@ -201,38 +190,6 @@ def _programs(host: Host, agents: list[Offer]) -> Iterator[Diagnostic]:
         remedy = "If it needs files outside its installation, add them to the agent's mounts."
         about = f"--version fails {where} ({why}). {remedy}"
         yield Diagnostic("warn" if unsure else "fail", subject, about)
-
-
-def _environment(service: Service, folder: Path) -> Iterator[Diagnostic]:
-    """By the working tree's moot.toml, so that a table can be tried before it is committed."""
-    vault = service.vault
-    if (snapshot := freeze_tree(vault, folder)) is None:
-        return
-    config, _ = with_repository(service.config, vault.tree(snapshot).read)
-    wanted = config.environment
-    steps = " and ".join(name for name in ("setup", "build") if getattr(wanted, name))
-    if not steps:
-        about = "no setup or build; a local run borrows the checkout's .venv and node_modules"
-        yield Diagnostic("ok", "environment", about, project.proposal(folder))
-        return
-    if service.client.detached:
-        about = "the workers run it. To try it here, unset MOOT_REDIS_URL and MOOT_URL."
-        yield Diagnostic("ok", "environment", about)
-        return
-    if not (host := Host(config, {})).runs_scripts:
-        yield Diagnostic("warn", "environment", f"without a sandbox, {steps} cannot run")
-        return
-    service.tell(f"Trying the project's {steps}, which can take minutes.")
-    started, top, state = time.monotonic(), Repository(folder).root, service.settings.state()
-    try:
-        problem = trial.problem(config, host.backend, vault, snapshot, top, state)
-    except SandboxError as error:
-        problem = str(error)
-    passed = f"{steps} passed in {time.monotonic() - started:.1f} s"
-    yield Diagnostic("fail" if problem else "ok", "environment", problem or passed)
-    if vault.tree(snapshot).read("moot.toml") != vault.base(snapshot).read("moot.toml"):
-        about = "moot.toml has edits that are not committed; reviews read it from the base commit"
-        yield Diagnostic("warn", "environment", about)
 
 
 def _spare(seating: Seating, offer: Offer) -> bool:
