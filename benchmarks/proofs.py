@@ -18,7 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from moot_worker.environments import preparation
+from moot_worker.environments import site
 from tests.support.scripts import Project, editable_venv
 
 FILES = 5000
@@ -64,6 +64,6 @@ def main(folder, sandbox):
 
 if __name__ == "__main__":
     if "--copy" in sys.argv:
-        preparation.takes_layers = lambda backend, folder: False
+        site.takes_layers = lambda backend, folder: False
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), next((name for name in sys.argv[1:] if name != "--copy"), "bwrap"))

@@ -87,7 +87,8 @@ class BwrapSandbox(MountedSandbox):
 
     @property
     def _in_memory(self) -> list[str]:
-        return ["/dev/shm", *self.tmpfs]
+        # Debian's PostgreSQL does not start without a place for its socket.
+        return ["/dev/shm", "/var/run/postgresql", *self.tmpfs]
 
     def _describe(self) -> list[str]:
         # No --new-session: the group has its own already, and must stay whole to be killed.
@@ -113,8 +114,10 @@ class BwrapSandbox(MountedSandbox):
                 options += ["--ro-bind", str(path), str(path)]
         for link, destination in self.mounts.links.items():
             options += ["--symlink", str(destination), str(link)]
+        layered = {f"{self.workdir}/{name}" for name in self.inside}
+        layered |= set() if self.policy.writable else {self.workdir}
         for bind in (*self.binds, *self.inner_binds):
-            if self.policy.layers and bind.target == self.workdir:
+            if self.policy.layers and bind.target in layered:
                 upper, work = (tempfile.mkdtemp(dir=self.policy.layers) for _ in range(2))
                 options += ["--overlay-src", str(bind.source)]
                 options += ["--overlay", upper, work, bind.target]

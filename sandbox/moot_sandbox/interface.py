@@ -45,8 +45,9 @@ class Policy:
     hidden: Sequence[Path] = ()
     """Real paths within `mounts` or `inside`, whose content no command can read."""
     layers: Path | None = None
-    """A folder of the caller's. Each command then writes to a layer of its own in it, over a
-    working directory that stays as it is. `layout.takes_layers` says where that works."""
+    """A folder of the caller's. Each command then writes to a layer of its own in it, over
+    the folders `inside` and a working directory that is not `writable`. They stay as they are.
+    `layout.takes_layers` says where that works."""
     beside: Path | None = None
     """A read-only folder, which commands see at `Sandbox.beside`."""
 

@@ -11,7 +11,13 @@ from moot_sandbox.mounts import exposure, homes, in_system, links_to
 _HOMEBREW = "/opt/homebrew/bin:/opt/homebrew/sbin:" if sys.platform == "darwin" else ""
 SYSTEM_PATH = f"{_HOMEBREW}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-_PREFIX_MARKS = ("pyvenv.cfg", "conda-meta", "lib/python3*/os.py", "lib/node_modules")
+_PREFIX_MARKS: tuple[str, ...] = (
+    "pyvenv.cfg",
+    "conda-meta",
+    "lib/python3*/os.py",
+    "lib/node_modules",
+)
+_PREFIX_MARKS += ("pkg/tool", "lib/modules", "boot/plexus-classworlds*")  # Go, Java and Maven.
 
 
 def install_mounts(program: str | Path) -> list[Path]:

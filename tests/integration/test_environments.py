@@ -13,7 +13,7 @@ from moot.server.api import NewRun
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.errors import ConfigError
 from moot_orchestrator.records import Environment
-from moot_worker.environments import preparation
+from moot_worker.environments import site
 from tests.support import docker_engine as engines
 from tests.support.needs import require
 from tests.support.repos import fingerprint
@@ -46,7 +46,7 @@ def programs():
 def either_way(request, monkeypatch):
     """Before 0.11, bubblewrap has no overlays."""
     if request.param == "copied":
-        monkeypatch.setattr(preparation, "takes_layers", lambda backend, folder: False)
+        monkeypatch.setattr(site, "takes_layers", lambda backend, folder: False)
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_a_script_gets_nothing_else_of_the_checkout_and_changes_nothing(
     project.repo.write({".env": "canary", "node_modules/left/index.js": "lent"})
     before = fingerprint(checkout)
     script = f"""
-        cat .env {checkout}/.env; ls .git {Settings.load().state()}
+        cat .env {checkout}/.env; ls {Settings.load().state()}/snapshots; git remote -v
         cat node_modules/left/index.js src/shop/__init__.py
         touch .venv/x node_modules/x; echo spoilt >src/shop/__init__.py
         python fetch.py http://{server.address}/
@@ -117,8 +117,7 @@ def test_a_script_gets_nothing_else_of_the_checkout_and_changes_nothing(
     for _ in range(2):
         (output,) = project.outputs(script)
         assert "canary" not in output
-        assert output.count("No such file") == 4
-        assert output.count("Read-only") == 2
+        assert output.count("No such file") == 3
         assert "lentVALUE = 'change'" in output
     assert (fingerprint(checkout), server.asked) == (before, [])
 
@@ -168,18 +167,6 @@ def test_a_broken_virtual_environment_is_a_doubt(tmp_path):
     assert "does not work" in project.run("true")[0]["doubt"]
 
 
-@pytest.mark.parametrize(
-    ("text", "doubted"),
-    [('version = "2"\ndependencies = []', False), ('version = "1"\ndependencies = ["x"]', True)],
-)
-def test_only_an_edit_of_the_dependencies_is_a_doubt(tmp_path, text, doubted):
-    base = {"pyproject.toml": '[project]\nversion = "1"\ndependencies = []'}
-    project = Project(tmp_path, base, {"pyproject.toml": f"[project]\n{text}"}, table(setup=":"))
-    assert [bool(run["doubt"]) for run in project.run("true", "true")] == [doubted] * 2
-    said = [note for note in project.report.notes if "edits the dependencies" in note]
-    assert len(said) == (1 if doubted else 0)
-
-
 def test_one_set_up_serves_many_steps_and_runs_until_its_key_changes(tmp_path, serve):
     server = serve()
     setup = f"mkdir node_modules; python3 fetch.py http://{server.address}/p >node_modules/p"
@@ -199,7 +186,7 @@ def test_one_set_up_serves_many_steps_and_runs_until_its_key_changes(tmp_path, s
 def test_a_set_up_reaches_only_listed_hosts_and_a_refusal_gives_the_line(tmp_path, serve):
     listed, other = serve(), serve()
     setup = f"""
-        cat .env {tmp_path}/repo/.env; ls {cache()}
+        cat .env {tmp_path}/repo/.env; ls {cache().parent}/snapshots
         env -u http_proxy -u HTTP_PROXY python3 fetch.py http://{listed.address}/direct
         python3 fetch.py https://{other.address}/
         python3 fetch.py http://{listed.address}/ http://{other.address}/

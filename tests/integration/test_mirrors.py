@@ -9,7 +9,7 @@ import pytest
 
 from moot_orchestrator.findings.places import Places
 from moot_worker.environments import mirrors, trees
-from moot_worker.environments.workspace import Dependencies
+from moot_worker.environments.dependencies import Dependencies
 from tests.integration.test_environments import BASE, CHANGE, IMPORTS, table, three
 from tests.support.needs import require
 from tests.support.repos import fingerprint

@@ -1,16 +1,20 @@
 """Running a proof's script or a user's test: no model, a fresh writable tree, a fresh sandbox."""
 
+import re
+import shlex
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 
+from moot_orchestrator.changes import kinds
+from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.vault import StoredTree
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.records import NOT_RUN, OVERDUE, Question, ScriptRun, Step
 from moot_sandbox.interface import CommandResult, SandboxError
 from moot_worker.agents.base import Task
 from moot_worker.checkouts import Checkouts
-from moot_worker.environments import faults
-from moot_worker.environments.commands import shell
+from moot_worker.environments import faults, startup
 from moot_worker.environments.preparation import Preparation
 from moot_worker.environments.workspace import Workspace, headline
 from moot_worker.host import Host
@@ -30,6 +34,8 @@ def run_script(preparation: Preparation, question: Question, step: Step) -> Step
         return step.failed("budget", OVERDUE)
     with preparation.open(tree, "one command") as workspace:
         reply = _outcome(preparation, workspace, question.script)
+    if workspace.stale and not reply.doubt:
+        reply = _despite_stale(preparation, tree, workspace.stale, question.script, reply)
     if preparation.stop.is_set():
         return step.failed("stopped", "stopped")
     if _seconds_left(preparation) <= 0:
@@ -44,9 +50,10 @@ def _outcome(preparation: Preparation, workspace: Workspace, script: str) -> Scr
         if doubt := faults.broken_python(workspace.dependencies, sandbox, preparation.stop):
             preparation.notes.append(doubt)
             return ScriptRun(code=NOT_RUN, output=doubt, doubt=doubt)
+        script = startup.following_cd(workspace.recipes) + script
         path = sandbox.put("proof.sh", script.encode(errors="replace"))
         result = sandbox.run(
-            ["/bin/sh", "-c", 'exec sh "$0" 2>&1', path],
+            workspace.shell(f"exec sh {shlex.quote(path)}"),
             env=workspace.variables(sandbox),
             timeout=min(preparation.environment.timeout, _seconds_left(preparation)),
             stop=preparation.stop,
@@ -58,15 +65,34 @@ def _outcome(preparation: Preparation, workspace: Workspace, script: str) -> Scr
         code=NOT_RUN if doubt else result.code,
         output=_shown(workspace.with_fixed_paths(output, sandbox)),
         ended="timed_out" if result.ended == "stopped" else result.ended,
-        # The script's own errors go to its output, so this is the sandbox's word on a limit.
-        doubt=_limit_reached(result) or doubt,
+        doubt=_not_the_scripts_fault(result) or doubt,
         lacked=result.lacked,
     )
 
 
-def _limit_reached(result: CommandResult) -> str:
+def _not_the_scripts_fault(result: CommandResult) -> str:
+    """The script's own errors go to its output, so this is the word of the sandbox or of Moot."""
     lines = result.stderr.decode(errors="replace").splitlines()
-    return next((line[:200] for line in lines if line.startswith("Killed: more than")), "")
+    return next((x[:300] for x in lines if x.startswith(("Killed: more", startup.NO_SERVICE))), "")
+
+
+def _despite_stale(
+    preparation: Preparation, tree: StoredTree, stale: Sequence[str], script: str, run: ScriptRun
+) -> ScriptRun:
+    """A run counts only if it comes out the same without the files that are out of date."""
+    with preparation.open(tree, "one command") as workspace:
+        without = _outcome(preparation, workspace, f"rm -rf -- {shlex.join(stale)}; {script}")
+    first, second = ((r.code, r.ended, re.sub(r"0x\w+|\d+", "", r.output)) for r in (run, without))
+    # Where a compiled module is missing, many projects fall back on plain code.
+    hides = not run.code and tree.id != preparation.base.id and any(map(kinds.names_program, stale))
+    if first == second and not hides:
+        return run
+    doubt = (
+        f"The run may rest on {listed(stale)}, which was generated from other sources than the "
+        "tree's. Add the command that generates it to [environment], as `build`."
+    )
+    preparation.notes.append(doubt)
+    return run.but(code=NOT_RUN, doubt=doubt)
 
 
 def _shown(text: str) -> str:
@@ -105,7 +131,7 @@ def run_test(
         workspace = workspace.for_mounts(task.agent.mounts)
         sandbox = stack.enter_context(task.backend.open(workspace.policy(task.agent.mounts)))
         result = sandbox.run(
-            shell(command),
+            workspace.shell(command),
             env=workspace.variables(sandbox),
             timeout=task.question.seat.timeout,
             stop=task.stop,

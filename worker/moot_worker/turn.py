@@ -90,6 +90,7 @@ class StepExecution:
         self._written: list[str] = []
         """Every message and every tool call's arguments, of all turns."""
         self._remarks: list[str] = []
+        self._lent: list[str] = []
         """The words of each answer that listed no finding."""
         self._unclear = 0
         """How many answers were valid but for such words."""
@@ -113,7 +114,9 @@ class StepExecution:
             f"In an answer with no findings, seat {self.step.seat} said: {words}"
             for words in dict.fromkeys(self._remarks)
         ]
-        return self.step.but(seconds=seconds, notes=(*self.notes, *self._caps, *said)), self.turns
+        return self.step.but(
+            seconds=seconds, notes=(*self.notes, *self._caps, *self._lent, *said)
+        ), self.turns
 
     def _perform(self) -> None:
         question, self._caps = self.host.capped(self.store.question(self.run.id, self.step.id))
@@ -261,6 +264,7 @@ class StepExecution:
             self.checkouts,
             self.stop,
             self.notes,
+            self._lent,
         )
 
     def _equipped(self, task: Task, tree: StoredTree | None, cleanup: ExitStack) -> Task:

@@ -1,16 +1,10 @@
 """The files that say what a project depends on, and the folders that hold it in a checkout."""
 
-import os
-import posixpath
 import re
 from collections.abc import Collection
-from pathlib import Path
 
 from moot_orchestrator.changes import kinds, needs
-from moot_orchestrator.changes.render import listed
-from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.vault import StoredTree
-from moot_orchestrator.errors import MootError
 from moot_orchestrator.records import Recipe
 
 _MANIFEST = re.compile(
@@ -29,7 +23,7 @@ def key_files(recipe: Recipe, paths: Collection[str]) -> list[str]:
     return [
         path
         for path in paths
-        if (_MANIFEST.search(path) or kinds.is_lock(path)) and not _ASIDE.search(path)
+        if (_MANIFEST.search(path) or kinds.is_lock(path)) and not is_aside(path)
     ]
 
 
@@ -48,32 +42,6 @@ def edited(recipe: Recipe, base: StoredTree, tree: StoredTree) -> list[str]:
     ]
 
 
-def warning(paths: list[str]) -> str:
-    return (
-        "The change edits the dependencies, and those installed may not match it, so nothing can "
-        f"be proved and the code is judged by reading.\nThey are in: {listed(paths)}."
-    )
-
-
-def lendable(checkout: Path, paths: Collection[str]) -> list[str]:
-    """The checkout's `.venv` and `node_modules`, if git ignores all of them and `paths` lack them.
-
-    A workspace's packages each have a `node_modules` of their own, beside their `package.json`.
-    """
-    packages = {posixpath.dirname(p) for p in paths if p.endswith("/package.json")}
-    names = [".venv", "node_modules", *(f"{folder}/node_modules" for folder in sorted(packages))]
-    names = [
-        name
-        for name in names
-        if os.path.isdir(checkout / name)  # noqa: PTH112 (Path raises for a name too long)
-        and (checkout / name).parent.resolve() == (checkout / name).parent
-    ]
-    if not names:
-        return []
-    try:
-        git = Repository(checkout).git.using(GIT_LITERAL_PATHSPECS="1")
-        seen = git.fields("ls-files", "-z", "-c", "-o", "--exclude-standard", "--", *names)
-    except MootError:  # It has been moved or removed since the run began.
-        return []
-    taken = [f"{path}/" for path in (*paths, *map(os.fsdecode, seen))]
-    return [name for name in names if not any(path.startswith(f"{name}/") for path in taken)]
+def is_aside(path: str) -> bool:
+    """Whether it lies among examples or documents, whose manifests are not the project's."""
+    return bool(_ASIDE.search(path))

@@ -47,6 +47,11 @@ _SETTING = re.compile(
 )
 
 
+def is_named_like_a_secret(path: str) -> bool:
+    name = posixpath.basename(path).lower()
+    return bool(_NAME.fullmatch(name)) and not _TEMPLATE.fullmatch(name)
+
+
 def withhold(file: Path, path: str) -> FileChange | None:
     """The row for an untracked file that must not be sent anywhere; None for any other file.
 
@@ -57,7 +62,7 @@ def withhold(file: Path, path: str) -> FileChange | None:
     source = kinds.is_source(path) and not name.endswith(_SETTINGS_FORMATS)
     if source or file.is_symlink() or not file.is_file():
         return None
-    named = _NAME.fullmatch(name) and not _TEMPLATE.fullmatch(name)
+    named = is_named_like_a_secret(path)
     try:
         if not named and file.stat().st_size > MAX_KEY_FILE:
             return None

@@ -16,6 +16,8 @@ from moot_sandbox.landlock.calls import AT_FDCWD, PROCEED, Call, Handler, Lackin
 from moot_sandbox.landlock.processes import is_own, status
 
 SHARED_MEMORY = "/dev/shm/"
+_POSTGRES = ("/tmp", "/run/postgresql", "/var/run/postgresql")
+"""Its builds do not start unless they can make a socket in one of these."""
 _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH, _TIOCGPTN = 0x100, 0x1000, 0x80045430
 
 _OF_A_PROCESS = {
@@ -96,7 +98,7 @@ class Files:
             given = 0 if flags is None else call.arguments[flags]
             name = call.path(path) if path is not None and call.arguments[path] else None
             if name:
-                target = call.located(name, folder)
+                target = moved(name, self._shared_memory) or call.located(name, folder)
                 follows = follow and not given & _AT_SYMLINK_NOFOLLOW
             elif folder != AT_FDCWD and (name is None or given & _AT_EMPTY_PATH):
                 target, follows = call.descriptor(folder), True
@@ -120,8 +122,8 @@ class Files:
             os.pwrite(file, self._stand_ins[path], 0)
         elif reading and (served := _in_proc(call, path)):
             file = os.open(served, os.O_RDONLY)
-        elif moved := self._moved(path):
-            file = _without_waiting(moved, flags | os.O_NOFOLLOW)
+        elif real := moved(path, self._shared_memory):
+            file = _without_waiting(real, flags | os.O_NOFOLLOW)
         elif path == "/dev/ptmx":
             file = self._new_terminal(flags)
         elif path in self._terminals:
@@ -144,15 +146,9 @@ class Files:
             check_temporary(path, self._given)
         return PROCEED
 
-    def _moved(self, path: str) -> str:
-        """Where a file of /dev/shm really lies. Empty for any other."""
-        name = path.removeprefix(SHARED_MEMORY)
-        plain = name not in (path, "", ".", "..") and "/" not in name
-        return f"{self._shared_memory}/{name}" if plain else ""
-
     def _in_shared_memory(self, call: Call, action: Callable[..., None], *indexes: int) -> int:
         try:
-            paths = [self._moved(call.path(index)) for index in indexes]
+            paths = [moved(call.path(index), self._shared_memory) for index in indexes]
         except OSError:
             return PROCEED
         if not all(paths):
@@ -168,6 +164,14 @@ class Files:
             os.close(self._terminals[name])
         self._terminals[name] = os.open(name, kernel.O_PATH)
         return master
+
+
+def moved(path: str, shared_memory: str) -> str:
+    """Where a file of /dev/shm, or PostgreSQL's socket, really lies. Empty for any other."""
+    folder, _, name = path.rpartition("/")
+    postgres = folder in _POSTGRES and name.startswith(".s.PGSQL.")
+    shared = f"{folder}/" == SHARED_MEMORY and name not in ("", ".", "..")
+    return f"{shared_memory}/{name}" if postgres or shared else ""
 
 
 def check_temporary(path: str, given: list[str]) -> None:

@@ -15,16 +15,18 @@ from contextlib import closing, suppress
 
 from moot_sandbox.landlock import kernel
 from moot_sandbox.landlock.calls import AT_FDCWD, PROCEED, Call, Handler, Lacking, OwnFile, error
-from moot_sandbox.landlock.files import check_temporary
+from moot_sandbox.landlock.files import check_temporary, moved
 
 _MAX_PORTS = 512
 _MAX_ADDRESS = 128
 
 
 class Sockets:
-    def __init__(self, writable: list[str], given: list[str], gateway: int, network: bool) -> None:
+    def __init__(
+        self, writable: list[str], given: list[str], shared_memory: str, gateway: int, network: bool
+    ) -> None:
         self._writable, self._gateway, self._network = writable, gateway, network
-        self._given = given
+        self._given, self._shared_memory = given, shared_memory
         self._unused: dict[int, socket.socket] = {}
         """By inode, those that neither listen nor are connected, closed ones among them."""
         self._most_unused = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4, 4096)
@@ -81,7 +83,7 @@ class Sockets:
         real = address
         if copy.family == socket.AF_UNIX:
             real = self._private(address)
-            check_temporary(_path(address), self._given)
+            check_temporary(_path(real), [*self._given, self._shared_memory])
             os.chdir(call.descriptor(AT_FDCWD))  # The warden's own Landlock says where it may be.
             _with_address("bind", copy, real)
         elif self._network:
@@ -118,17 +120,15 @@ class Sockets:
         path, given = "", address
         if copy.family != socket.AF_UNIX:
             address = address if self._network else self._reachable(copy.family, address)
-        elif address[2:3] == b"\0":
-            address = self._private(address)
-        else:
-            path = call.located(_path(address))
+        elif name := _path(address := self._private(address)):
+            path = call.located(name)
         del self._unused[inode]
         self._peers[inode] = given if path or given != address else b""
 
         def connect(_: Call) -> int:
             try:
                 if path:
-                    with OwnFile(path, self._writable) as pinned:
+                    with OwnFile(path, [*self._writable, self._shared_memory]) as pinned:
                         _with_address("connect", copy, address[:2] + pinned.encode())
                 else:
                     _with_address("connect", copy, address)
@@ -155,6 +155,8 @@ class Sockets:
 
     def _private(self, address: bytes) -> bytes:
         """A unix socket's name that is no file gets a prefix, which the machine's own lack."""
+        if real := moved(_path(address), self._shared_memory):
+            return address[:2] + os.fsencode(real)
         return address[:2] + self._prefix + address[3:] if address[2:3] == b"\0" else address
 
     def _reachable(self, family: int, address: bytes) -> bytes:

@@ -79,7 +79,9 @@ def _run(orders: Orders, line: int, segments: processes.Segments) -> int:
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CORE)
     named = {
         **Files(orders.writable, orders.given, orders.shared_memory, orders.stand_ins).handlers(),
-        **Sockets(orders.writable, orders.given, orders.gateway, orders.network).handlers(),
+        **Sockets(
+            orders.writable, orders.given, orders.shared_memory, orders.gateway, orders.network
+        ).handlers(),
         **processes.handlers(),
         **segments.handlers(),
     }

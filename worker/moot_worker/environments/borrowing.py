@@ -1,62 +1,101 @@
-"""What this machine lends to a project: the checkout's dependencies, and the user's toolchains."""
+"""The installed packages that a checkout lends, and the settings among them that it does not."""
 
 import os
-import shutil
-from collections.abc import Collection
+import posixpath
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-from moot_orchestrator.changes.dependencies import lendable
+from moot_orchestrator.changes.repository import Repository
+from moot_orchestrator.errors import MootError
 from moot_orchestrator.records import digest
 from moot_sandbox.mounts import exposure
-from moot_sandbox.programs import SYSTEM_PATH, install_mounts
+from moot_sandbox.programs import install_mounts
+from moot_worker.environments.dependencies import Dependencies, is_venv
 from moot_worker.environments.trees import is_direct
-from moot_worker.environments.workspace import Dependencies, is_venv
 
-TOOLS = {"package.json": ("node", "npm", "pnpm", "yarn"), "uv.lock": ("uv",), "go.mod": ("go",)}
-"""Often installed outside the system's PATH. The list is fixed: a repository chooses no mount."""
 _NODE_OWN = (".bin", ".pnpm", ".store", ".bun", ".deno", ".prisma", ".modules.yaml", ".yarn-state")
 """How the dotted names start that hold packages, or that a package manager needs to find them."""
+_USUAL = (".venv", "venv", "env")
 
 
-def borrow(checkout: Path, paths: Collection[str]) -> Dependencies:
-    """The checkout's ignored `.venv` and `node_modules`. `paths` are the files of the tree."""
-    shared, mounts = {}, list[Path]()
-    for name in lendable(checkout, paths):
-        source = (checkout / name).resolve()
-        if exposure(source) or checkout.is_relative_to(source):
-            continue
-        if name.endswith(".venv"):
-            if not is_venv(source):
-                continue
-            mounts += install_mounts(source / "bin" / "python")
-        shared[name] = source
+def ignored(checkout: Path) -> list[str]:
+    """The topmost paths that git ignores. A folder's name ends with a slash."""
+    try:
+        git = Repository(checkout).git
+        listed = git.fields("ls-files", "-z", "-o", "-i", "--exclude-standard", "--directory")
+    except MootError:  # It has been moved or removed since the run began.
+        return []
+    names: list[str] = []
+    # Git also lists what is in a folder that ignores itself.
+    for name in sorted(map(os.fsdecode, listed)):
+        if not (names and names[-1].endswith("/") and name.startswith(names[-1])):
+            names.append(name)
+    return names
+
+
+def borrow(checkout: Path, untracked: Iterable[str], paths: Collection[str]) -> Dependencies:
+    """Each project's virtual environment and `node_modules`. `paths` are the files of the tree."""
+    shared, projects = dict[str, Path](), dict[str, str]()
+    for project, name, source in sorted(_installations(checkout, untracked, paths), key=_rank):
+        second = is_venv(source) and project in projects.values()
+        if not (second or name in shared or exposure(source) or checkout.is_relative_to(source)):
+            shared[name] = source
+            projects |= {name: project} if is_venv(source) else {}
     if not shared:
         return Dependencies()
+    mounts = {path for name in projects for path in install_mounts(shared[name] / "bin/python")}
     return Dependencies(
-        key=digest(str(checkout), [(name, _stamps(source)) for name, source in shared.items()]),
+        key=digest(str(checkout), [(name, stamps(source)) for name, source in shared.items()]),
         at=checkout,
         shared=shared,
-        hidden=tuple(path for top in {*shared.values(), *mounts} for path in _settings(top)),
-        mounts=tuple(path for path in mounts if not path.is_relative_to(checkout)),
+        projects=projects,
+        hidden=tuple(path for top in sorted({*shared.values(), *mounts}) for path in settings(top)),
+        mounts=tuple(sorted(path for path in mounts if not path.is_relative_to(checkout))),
     )
 
 
-def with_tools(dependencies: Dependencies, paths: Collection[str]) -> Dependencies:
-    mounts, folders = list(dependencies.mounts), []
-    for name in (name for manifest in TOOLS if manifest in paths for name in TOOLS[manifest]):
-        found = shutil.which(name)
-        if not found or str(Path(found).parent) in SYSTEM_PATH.split(":"):
+def _installations(
+    checkout: Path, untracked: Iterable[str], paths: Collection[str]
+) -> Iterator[tuple[str, str, Path]]:
+    """Each with its project's folder and its name in the tree."""
+    folders = {posixpath.dirname(path) for path in paths}
+    for entry in (name.removesuffix("/") for name in untracked):
+        project, path = posixpath.dirname(entry), checkout / entry
+        if not os.path.isdir(path) or entry in paths:  # noqa: PTH112 (a name may be too long)
             continue
-        needed = install_mounts(found)
-        if not (dependencies.at and any(path.is_relative_to(dependencies.at) for path in needed)):
-            mounts += needed
-            folders.append(str(Path(found).parent))
-    return replace(dependencies, mounts=tuple(mounts), tool_folders=tuple(dict.fromkeys(folders)))
+        if path.name == "node_modules":
+            found = [path] if not project or project in folders else []
+        else:
+            # Tools such as tox, direnv and pixi keep theirs in a folder of their own.
+            depths = ([path], path.glob("*/"), path.glob("envs/*/"))
+            found = next(filter(None, ([*filter(is_venv, depth)] for depth in depths)), [])
+        for each in found:
+            name = each.relative_to(checkout).as_posix()
+            if not any(other.startswith(f"{name}/") for other in paths):
+                yield project, name, each.resolve()
+    active = _active()
+    if active and not active.is_relative_to(checkout) and any(p.endswith(".py") for p in paths):
+        yield "", ".venv", active
 
 
-def _settings(folder: Path) -> list[Path]:
+def _active() -> Path | None:
+    """The one in which the user started Moot. Poetry and conda keep theirs outside a checkout."""
+    conda = os.environ.get("CONDA_DEFAULT_ENV") != "base" and os.environ.get("CONDA_PREFIX")
+    named = os.environ.get("VIRTUAL_ENV") or conda
+    return Path(named).resolve() if named and is_venv(Path(named)) else None
+
+
+def _rank(found: tuple[str, str, Path]) -> tuple[bool, bool, int, int, str]:
+    """A project gets one virtual environment. The active one may be only that of Moot itself."""
+    project, name, source = found
+    active, own = source == _active(), posixpath.basename(name)
+    outside = active and source.name != own
+    usual = _USUAL.index(own) if own in _USUAL else len(_USUAL)
+    return outside, not active, name.count("/") - project.count("/"), usual, name
+
+
+def settings(folder: Path) -> list[Path]:
     """All at the top of an installation, and in its `bin`, that is neither package nor program."""
     folder = folder.resolve()
     if is_venv(folder):
@@ -87,11 +126,11 @@ def _settings(folder: Path) -> list[Path]:
     return [path for path in found if is_direct(path)]
 
 
-def _stamps(folder: Path) -> list[int]:
+def stamps(folder: Path) -> list[int]:
     """Installing or removing a package changes one of these."""
-    stamps = []
+    found = []
     patterns = ("lib/python*/site-packages", "lib/python*/site-packages/*.pth", "bin", "[.@]*")
-    for path in (folder, *(found for pattern in patterns for found in folder.glob(pattern))):
+    for path in (folder, *(each for pattern in patterns for each in folder.glob(pattern))):
         with suppress(OSError):
-            stamps.append(path.stat().st_mtime_ns)
-    return sorted(stamps)
+            found.append(path.stat().st_mtime_ns)
+    return sorted(found)

@@ -11,7 +11,7 @@ from moot_orchestrator.masking import mask
 from moot_sandbox import folders
 from moot_sandbox.interface import Backend, CommandResult
 from moot_worker.environments.cache import Abandoned, NotReady
-from moot_worker.environments.workspace import HOME, Workspace
+from moot_worker.environments.workspace import Workspace
 from moot_worker.gateway.tunnel import setup_tunnel
 
 SECONDS = 1800
@@ -23,6 +23,7 @@ CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
 def set_up(
     command: str,
     workspace: Workspace,
+    home: str,
     backend: Backend,
     hosts: Sequence[str],
     no_net: bool,
@@ -37,7 +38,7 @@ def set_up(
         policy = replace(workspace.policy(), scratch=scratch_folder(stack), gateway=socket)
         policy = replace(policy, checks_certificates=bool(hosts and socket))
         sandbox = stack.enter_context(backend.open(policy))
-        variables = workspace.variables(sandbox) | {"HOME": f"{sandbox.workdir}/{HOME}"}
+        variables = workspace.variables(sandbox) | {"HOME": f"{sandbox.workdir}/{home}"}
         if socket:
             variables |= _proxy_variables(f"http://{sandbox.gateway}", backend)
         result = sandbox.run(
@@ -58,17 +59,37 @@ def set_up(
 
 
 def build(command: str, workspace: Workspace, backend: Backend, stop: threading.Event) -> None:
+    _check("The build", _offline(command, workspace, backend, stop))
+
+
+def check(command: str, workspace: Workspace, backend: Backend, stop: threading.Event) -> None:
+    advice = " Fetch what it asks for, or add `setup` to [environment]."
+    _check(
+        "The check of the edited dependencies", _offline(command, workspace, backend, stop), advice
+    )
+
+
+def attempt(command: str, workspace: Workspace, backend: Backend, stop: threading.Event) -> bool:
+    """For a command of Moot's own choice, which may well fail. Returns whether it passed."""
+    result = _offline(command, workspace, backend, stop)
+    if result.ended == "stopped":
+        raise Abandoned
+    return result.code == 0
+
+
+def _offline(
+    command: str, workspace: Workspace, backend: Backend, stop: threading.Event
+) -> CommandResult:
     with ExitStack() as stack:
         policy = replace(workspace.policy(), scratch=scratch_folder(stack))
         sandbox = stack.enter_context(backend.open(policy))
-        result = sandbox.run(
+        return sandbox.run(
             shell(command),
             env=workspace.variables(sandbox),
             timeout=SECONDS,
             max_output=MAX_OUTPUT,
             stop=stop,
         )
-    _check("The build", result)
 
 
 def shell(command: str) -> list[str]:

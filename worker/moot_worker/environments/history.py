@@ -15,7 +15,7 @@ from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.vault import StoredTree, Vault
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.records import Environment, Snapshot, digest
-from moot_worker.environments.workspace import HOME
+from moot_worker.environments.dependencies import CACHE, HOME, TOOLS
 
 MAX_COMMITS = 5000
 """For the base, and as many for the change."""
@@ -97,7 +97,7 @@ def make(
     (git_dir / "HEAD").write_text(f"ref: {BRANCH}\n")
     (git_dir / "config").write_text(_CONFIG)
     (git_dir / "info/attributes").write_text(_ATTRIBUTES)
-    (git_dir / "info/exclude").write_text(f"{HOME}\n")
+    (git_dir / "info/exclude").write_text(f"{HOME}\n/{TOOLS}\n/{CACHE}\n")
     _end_at(git_dir, contents.ends)
     git = Git.private(git_dir).using(GIT_OBJECT_DIRECTORY=git_dir / "objects")
 

@@ -48,6 +48,9 @@ class Mirror:
     """A package of another's that depends on a linked one. Node resolves that from the package's
     real path, and so in the old place."""
 
+    shown: dict[str, Path] = field(default_factory=dict)
+    """Its empty folders, over which a sandbox that moves paths is to show the originals."""
+
     def lay(self, target: Path, root: Path) -> None:
         """Every entry is made anew in a new folder, so no link can be in the way."""
         _make(self.entries, str(target), str(root))
@@ -76,6 +79,30 @@ def survey(at: Path, lent: Mapping[str, Path], hidden: tuple[Path, ...]) -> dict
         if linked and name.endswith("node_modules"):
             mirrors[name].dependent = next(_dependents(place, source, linked), "")
     return mirrors
+
+
+def writable_top(modules: Path, hidden: tuple[Path, ...]) -> Mirror:
+    """For a sandbox that moves paths and has no layers: a `node_modules` that tools can add to.
+
+    A mount for each package would be slow. So all share one, from which Node finds the others.
+    """
+    whole = ".moot/node_modules"
+    mirror = Mirror({".moot": {"node_modules": {}}}, shown={whole: modules})
+
+    def entry(path: Path) -> _Entry:
+        name = path.relative_to(modules)
+        if path.is_symlink():
+            return str(path.readlink())
+        if path.is_dir() and name.name.startswith("@") and len(name.parts) == 1:
+            return {child.name: entry(child) for child in path.iterdir()}
+        if path.is_dir() and name.parts[0].startswith("."):  # Its links count their way up.
+            mirror.shown[str(name)] = path
+            return {}
+        return f"{'../' * (len(name.parts) - 1)}{whole}/{name}"
+
+    children = (path for path in modules.iterdir() if path not in hidden and path.name != ".moot")
+    mirror.entries |= {path.name: entry(path) for path in children}
+    return mirror
 
 
 class _OldPlace:

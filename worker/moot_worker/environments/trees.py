@@ -3,7 +3,7 @@
 import os
 import stat
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,8 +13,8 @@ from moot_orchestrator.changes.vault import StoredTree
 from moot_orchestrator.disk import is_full, no_space
 from moot_orchestrator.errors import MootError
 from moot_sandbox.folders import remove
+from moot_worker.environments.dependencies import TOOLS, Dependencies
 from moot_worker.environments.mirrors import text_of
-from moot_worker.environments.workspace import Dependencies
 
 
 def restore_links(root: Path, tree: StoredTree) -> None:
@@ -39,39 +39,64 @@ def restore_links(root: Path, tree: StoredTree) -> None:
 
 def lay(dependencies: Dependencies, root: Path) -> list[str]:
     """Add the copies, and a mirror or a place for each shared folder. Returns what was added."""
-    root, added = root.resolve(), []
-    for name, source in {**dependencies.copied, **dependencies.shared}.items():
+    root, added, laid = root.resolve(), list[str](), list[str]()
+    tools = [TOOLS] if dependencies.tools else []
+    for name in (*dependencies.copied, *dependencies.shared, *tools):
         target = root / name
-        if os.path.lexists(target) or not (is_direct(target.parent) and target.parent.is_dir()):
+        missing = [path for path in (target, *target.parents) if not os.path.lexists(path)]
+        if not (missing and is_direct(missing[-1].parent) and missing[-1].parent.is_dir()):
             continue
+        for folder in reversed(missing[1:]):
+            folder.mkdir()
         if name in dependencies.mirrors:
             dependencies.mirrors[name].lay(target, root)
         elif name in dependencies.shared:
             target.mkdir()
+        elif name in tools:
+            _write_tools(dependencies.tools, target)
         else:
-            copy(source, target)
-        added.append(name)
-    if dependencies.at:
-        copies = set(map(Path, added))
-        held = (
-            n for n in dependencies.holders if not copies.isdisjoint([Path(n), *Path(n).parents])
-        )
-        relocate(held, dependencies.at, root)
+            copy(dependencies.copied[name], target)
+            laid.append(f"{name}/")
+        added.append(missing[-1].relative_to(root).as_posix())
+    for name, old in dependencies.holders.items():
+        if f"{name}/".startswith(tuple(laid)):
+            relocate([name], old, root)
     return added
 
 
-def holders(names: Iterable[str], root: Path) -> Iterator[str]:
-    """The links, small texts and Python's caches in or under these names that hold `root`."""
-    pending = [root / name for name in names]
+def _write_tools(tools: Mapping[str, str | Path], folder: Path) -> None:
+    for name, content in tools.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Path):
+            path.symlink_to(content)
+        else:
+            path.write_bytes(os.fsencode(content))
+            path.chmod(0o755)
+
+
+def _each(paths: Iterable[Path]) -> Iterator[Path]:
+    """The files and links that are these paths, or lie under them."""
+    pending = list(paths)
     while pending:
         path = pending.pop()
-        if path.is_symlink():
-            holds = str(root) in str(path.readlink())
-        elif path.is_dir():
-            holds = False
+        if path.is_dir() and not path.is_symlink():
             pending += path.iterdir()
+        elif os.path.lexists(path):
+            yield path
+
+
+def newest(path: Path) -> int:
+    return max((found.lstat().st_mtime_ns for found in _each([path])), default=0)
+
+
+def holders(names: Iterable[str], root: Path, old: Path) -> Iterator[str]:
+    """The links, small texts and Python's caches in or under these names that hold `old`."""
+    for path in _each(root / name for name in names):
+        if path.is_symlink():
+            holds = str(old) in str(path.readlink())
         else:
-            holds = path.parent.name == "__pycache__" or str(root) in (text_of(path) or "")
+            holds = path.parent.name == "__pycache__" or str(old) in (text_of(path) or "")
         if holds:
             yield path.relative_to(root).as_posix()
 
@@ -138,11 +163,23 @@ def rewrite(names: Iterable[bytes], root: Path, tree: StoredTree) -> None:
         path.chmod(mode)
 
 
+def restore(root: Path, tree: StoredTree) -> None:
+    """Undo a command's edits of the tree's own files, as far as those are still files."""
+    paths = {os.fsencode(name): root.resolve() / name for name in altered(root, tree)}
+    names = [
+        n for n, path in paths.items() if n in tree.entries and is_direct(path) and path.is_file()
+    ]
+    rewrite(names, root, tree)
+
+
 def additions(root: Path, tree: StoredTree) -> Iterator[str]:
     """The topmost paths that the tree does not have."""
     known = set(map(os.fsdecode, tree.entries))
-    inner = map(Path, {os.path.dirname(name) for name in known})  # noqa: PTH120 (Path is slow)
-    folders = {str(folder) for path in inner for folder in (path, *path.parents)}
+    folders = set()
+    for name in known:
+        above = name
+        while (above := above.rpartition("/")[0]) and above not in folders:
+            folders.add(above)
     pending = [""]
     while pending:
         folder = pending.pop()

@@ -5,43 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from moot_orchestrator.records import Recipe
 from moot_sandbox.interface import Policy, Sandbox
 from moot_sandbox.mounts import links_to, within
 from moot_sandbox.programs import SYSTEM_PATH, found_on_path, search_path
-from moot_worker.environments.mirrors import Mirror
-
-
-@dataclass(frozen=True)
-class Dependencies:
-    """What a set-up made, or a checkout lends. Names are relative to the top of the tree."""
-
-    key: str = ""
-    """Changes whenever their content does."""
-    at: Path | None = None
-    """Where the tree stood when they were made. They hold that path, in links and scripts."""
-    shared: Mapping[str, Path] = field(default_factory=dict)
-    """Folders that every tree gets, read-only."""
-    hidden: tuple[Path, ...] = ()
-    """The user's settings among what is borrowed, where people keep keys."""
-    copied: Mapping[str, Path] = field(default_factory=dict)
-    """All else that a set-up left, such as a configured Makefile. Each tree gets its own copy."""
-    mounts: tuple[Path, ...] = ()
-    """Interpreters and package managers that are installed outside the system's folders."""
-    tool_folders: tuple[str, ...] = ()
-    """Where those are found, for PATH."""
-    mirrors: Mapping[str, Mirror] = field(default_factory=dict)
-    """What stands in for each shared folder, if the sandbox cannot show a tree at `at`."""
-    holders: tuple[str, ...] = ()
-    """In such a sandbox, the files among the copied that hold that path."""
-
-    @property
-    def venvs(self) -> list[str]:
-        return [name for name, source in self.shared.items() if is_venv(source)]
-
-
-HOME = ".moot-home"
-"""A set-up's HOME. It lies in the tree, so that what tools keep there is shared like the rest."""
-_UNDER_HOME = {"CARGO_HOME": ".cargo", "GOMODCACHE": "go/pkg/mod", "PYTHONUSERBASE": ".local"}
+from moot_worker.environments import startup
+from moot_worker.environments.dependencies import HOME, TOOLS, TOP, Dependencies
 
 
 @dataclass(frozen=True)
@@ -50,19 +19,37 @@ class Workspace:
     """None: an empty one."""
     writable: bool
     dependencies: Dependencies = field(default_factory=Dependencies)
+    recipes: Mapping[str, Recipe] = field(default_factory=lambda: {"": Recipe()})
     base: Path | None = None
     """The base's files, to show beside the tree."""
     layers: Path | None = None
-    """If set, each command's writes go there, and `folder` stays as it is."""
+    """If set, a command's writes to what it may not change go there, and end with it."""
+    git: Path | None = None
+    """The tree's `.git`, if that is to be shown in it."""
     on_host_paths: bool = False
     """The sandbox moves no paths: they differ from run to run, and /tmp is the machine's."""
     made_at: Path | None = None
     """A tree in the cache, of which `folder` may be a copy that still has paths into it."""
+    history: Path | None = None
+    """The objects that its `.git` refers to."""
+    stale: tuple[str, ...] = ()
+    """What is lent although it was generated from other sources than the tree's."""
     doubt: str = ""
     """Why what runs here is no evidence. Empty if it is."""
     built: bool = False
-    build: str = ""
-    test: str = ""
+
+    @property
+    def build(self) -> str:
+        return self._all("build")
+
+    @property
+    def test(self) -> str:
+        return self._all("test")
+
+    def _all(self, key: str) -> str:
+        commands = {folder: getattr(recipe, key) for folder, recipe in self.recipes.items()}
+        each = (f"(cd {f} && {c})" if f else c for f, c in commands.items() if c)
+        return " && ".join(each)
 
     def for_mounts(self, mounts: Sequence[Path]) -> "Workspace":
         """Go without borrowed folders if the tree would hide an agent's own files.
@@ -81,38 +68,45 @@ class Workspace:
     def policy(self, mounts: Sequence[Path] = ()) -> Policy:
         """`mounts` are an agent's, and have been through `for_mounts`."""
         dependencies = self.dependencies
-        originals = [dependencies.shared[name] for name in dependencies.mirrors]
+        originals = dependencies.shared.values() if self.on_host_paths else ()
+        inside = dependencies.inside() | ({".git": self.git} if self.git else {})
         return Policy(
             self.folder,
             self.writable,
-            (*mounts, *dependencies.mounts, *originals, *filter(None, [self.made_at])),
+            (
+                *mounts,
+                *dependencies.mounts,
+                *originals,
+                *filter(None, [self.made_at, self.history]),
+            ),
             workdir_at=dependencies.at,
-            inside={} if originals else dependencies.shared,
+            inside={} if self.on_host_paths else inside,
             hidden=dependencies.hidden,
             layers=self.layers,
             beside=self.base,
         )
 
+    def shell(self, command: str) -> list[str]:
+        """For a proof or a test, which the services are started for."""
+        script = f"{startup.following_cd(self.recipes)}{command}"
+        start = f'{startup.services(self.recipes)}exec /bin/sh -c "$1" sh 2>&1'
+        return ["/bin/sh", "-c", start, "sh", script]
+
     def variables(self, sandbox: Sandbox, program: str = "") -> dict[str, str]:
         """The environment of a command, or of an agent's `program`."""
         dependencies, top = self.dependencies, sandbox.workdir
-        bins = [f"{name}/bin" for name in sorted(dependencies.venvs, key=len)]
-        bins += ["node_modules/.bin"] if "node_modules" in dependencies.shared else []
-        variables = {}
-        if home := dependencies.shared.get(HOME):
-            bins += [f"{HOME}/{name}/bin" for name in (".local", ".cargo", "go")]
-            variables = {
-                variable: f"{top}/{HOME}/{name}"
-                for variable, name in _UNDER_HOME.items()
-                if (home / name).is_dir()
-            }
+        given = {name: text.replace(TOP, top) for name, text in dependencies.variables.items()}
+        # A repository could else tell an agent's program what to load, or where its model is.
+        given |= {} if program else startup.variables(self.recipes)
+        bins = [f"{TOOLS}/bin"] if dependencies.tools else []
+        bins += [folder for project, folder in dependencies.programs if not project]
         project = [*(f"{top}/{name}" for name in bins), *dependencies.tool_folders]
         own = search_path(program) if program else SYSTEM_PATH
         # The project's interpreter can import the change, so it must not start an agent.
         names = found_on_path(program) if program else []
         shadowed = any(name.startswith("python") or self._has_program(name) for name in names)
         order = [own, *project] if shadowed else [*project, own]
-        return variables | {"PATH": ":".join(order)}
+        return given | {"PATH": ":".join(order)}
 
     def _has_program(self, name: str) -> bool:
         folders = ("bin", ".bin", ".local/bin")
@@ -137,19 +131,24 @@ class Workspace:
                 "there: it lacks the dependencies, and may import the change's code. To run "
                 f"it, copy it over yours with `cp -R {sandbox.beside}/. .`"
             )
-        if names := [name for name in self.dependencies.shared if name != HOME]:
-            said.append(f"The dependencies are installed, read-only, in {', '.join(names[:8])}.")
-        if "node_modules" in names and not (self.dependencies.mirrors and self.writable):
-            said.append(
-                "A tool that writes there must be told not to, as with `vitest run --configLoader "
-                "runner` or `nyc --cache=false`."
-            )
+        if names := [name for name in self.dependencies.shared if not name.endswith(HOME)]:
+            said.append(f"The dependencies are installed in {', '.join(names[:8])}.")
+        if self.stale:
+            said.append(f"These were generated from other sources: {', '.join(self.stale[:8])}.")
         if self.built:
             said.append(f"The project is built. After an edit, build again with: {self.build}")
         elif self.build:
             said.append(f"The project is built with: {self.build}")
         if self.test:
             said.append(f"Its tests run with: {self.test}")
+        if given := startup.variables(self.recipes):
+            listed = " ".join(f"{name}={value}" for name, value in given.items())
+            said.append(f"A proof has these variables: {listed}")
+        if services := [service for r in self.recipes.values() for service in r.services]:
+            said.append(
+                "Moot starts these before a proof. A command of yours that needs one must start "
+                f"it: {'; '.join(services)}"
+            )
         if self.on_host_paths:
             said.append("Put temporary files in $TMPDIR, since /tmp is not writable.")
         if self.doubt:
@@ -160,7 +159,3 @@ class Workspace:
 def headline(doubt: str) -> str:
     """Without what a command printed, which is the change's text and so no word of Moot's."""
     return doubt.partition("\n")[0]
-
-
-def is_venv(folder: Path) -> bool:
-    return (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()

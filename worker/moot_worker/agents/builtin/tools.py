@@ -121,7 +121,7 @@ class Toolbox:
     def _run_description(self) -> str:
         task = self._task
         said = [
-            "Run a shell command in the repository, with no network and no git history.",
+            "Run a shell command in the repository, with no network.",
             f"It is killed after {self._seconds:g} seconds.",
             "Files in $HOME and $TMPDIR stay between calls. Use $TMPDIR, not /tmp.",
         ]
