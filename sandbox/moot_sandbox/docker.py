@@ -18,6 +18,7 @@ from docker.utils import kwargs_from_env
 
 from moot_sandbox import containers, mounts
 from moot_sandbox.base import Supervise
+from moot_sandbox.folders import copy_tree, walk
 from moot_sandbox.interface import CommandResult, Policy, SandboxError
 from moot_sandbox.layout import TMPFS_BYTES, Bind, MountedSandbox, check_setup, with_note
 from moot_sandbox.programs import SYSTEM_PATH
@@ -172,7 +173,7 @@ class DockerSandbox(MountedSandbox):
         """Copy the mount, so that the modes of the user's own files need not change."""
         copy = self.root / uuid.uuid4().hex
         if source.is_dir():
-            shutil.copytree(source, copy, symlinks=True)
+            copy_tree(source, copy, shutil.copy2)
         else:
             shutil.copy(source, copy)
         _open_to_group(copy)
@@ -238,8 +239,7 @@ class DockerSandbox(MountedSandbox):
 
 def _tree(top: Path) -> Iterator[Path]:
     yield top
-    for folder, folders, files in os.walk(top):
-        yield from (Path(folder, name) for name in (*folders, *files))
+    yield from map(Path, walk(top))
 
 
 def _chown(top: Path, uid: int) -> None:

@@ -5,9 +5,10 @@ import functools
 import os
 import re
 import secrets
+import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -68,6 +69,41 @@ def locked(folder: Path, how: int) -> Iterator[bool]:
     finally:
         if descriptor is not None:
             os.close(descriptor)
+
+
+def walk(top: Path | str) -> Iterator[os.DirEntry[str]]:
+    """All that lies under a folder, each folder before what it holds. No link is followed.
+
+    `os.walk` calls itself for each level, and a change can nest folders deeper than Python allows.
+    """
+    pending = [os.fspath(top)]
+    while pending:
+        with suppress(OSError):
+            for child in list(os.scandir(pending.pop())):
+                yield child
+                if child.is_dir(follow_symlinks=False):
+                    pending.append(child.path)
+
+
+def copy_tree(source: Path, target: Path, copy_file: Callable[[str, str], object]) -> None:
+    """As `shutil.copytree` with links kept, but for any depth."""
+    pending, made = [(str(source), str(target))], []
+    target.parent.mkdir(parents=True, exist_ok=True)
+    while pending:
+        old, new = pending.pop()
+        os.mkdir(new)  # noqa: PTH102 (Path is slow)
+        made.append((old, new))
+        for child in list(os.scandir(old)):
+            copy = f"{new}/{child.name}"
+            if child.is_symlink():
+                shutil.copy2(child.path, copy, follow_symlinks=False)
+            elif child.is_dir():
+                pending.append((child.path, copy))
+            else:
+                copy_file(child.path, copy)
+    # Only now, since a folder's mode may forbid filling it.
+    for old, new in reversed(made):
+        shutil.copystat(old, new)
 
 
 def remove(root: Path) -> None:

@@ -13,7 +13,7 @@ from typing import TypeVar
 from moot_orchestrator.changes.git import GitError, object_id
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.disk import ran_out
-from moot_sandbox.folders import locked, remove
+from moot_sandbox.folders import copy_tree, locked, remove
 
 T = TypeVar("T")
 MAX_BYTES = 2 << 30
@@ -162,7 +162,7 @@ def _take(source: Path, entry: Path) -> bool:
 def link(source: Path, target: Path) -> bool:
     """Copy a folder as hard links. False, with nothing left behind, where that does not work."""
     try:
-        shutil.copytree(source, target, symlinks=True, copy_function=os.link)
+        copy_tree(source, target, os.link)
     except OSError:
         remove(target)
         return False

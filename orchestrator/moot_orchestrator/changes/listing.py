@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from moot_orchestrator.changes.git import SUBMODULE, SYMLINK, Blobs, Git, terminated
+from moot_orchestrator.changes.nesting import make_folders, remove_folder
 from moot_orchestrator.errors import InputError
 
 MAX_LISTING = 128 << 20
@@ -65,15 +66,18 @@ def ignored(git: Git, files: dict[bytes, TreeEntry], names: list[bytes]) -> set[
     if not names:
         return set()
     blobs = Blobs(git)
-    with tempfile.TemporaryDirectory(dir=git.env["GIT_DIR"]) as scratch:
+    scratch = tempfile.mkdtemp(dir=git.env["GIT_DIR"])
+    try:
         for name, entry in files.items():
             parts = name.split(b"/")
             plain = entry.mode not in (SYMLINK, SUBMODULE) and not {b"", b".."} & set(parts)
             if parts[-1] == b".gitignore" and plain:
                 rules = Path(scratch, os.fsdecode(name))
-                rules.parent.mkdir(parents=True, exist_ok=True)
+                make_folders(rules.parent)
                 rules.write_bytes(blobs.read(entry.id))
         return set(check_ignore(git.within(Path(scratch)), names))
+    finally:
+        remove_folder(scratch)
 
 
 def check_ignore(git: Git, names: Iterable[bytes]) -> list[bytes]:

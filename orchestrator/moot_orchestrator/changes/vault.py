@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import shutil
 import tempfile
 import time
 from collections import Counter
@@ -14,6 +13,7 @@ from pathlib import Path
 from moot_orchestrator.changes import diff, edits
 from moot_orchestrator.changes.git import SUBMODULE, Blobs, Git, GitError, lines, object_id
 from moot_orchestrator.changes.listing import TreeEntry, each_entry, entries
+from moot_orchestrator.changes.nesting import remove_folder
 from moot_orchestrator.changes.records import (
     LINE_CHARS,
     SHORT_ID,
@@ -181,7 +181,7 @@ class Vault:
                 if file.stem != f"pack-{name}":
                     file.unlink()
             for folder in [*self.objects.glob("??"), *(self.path / "tmp").iterdir()]:
-                shutil.rmtree(folder)
+                remove_folder(folder)
 
     def mark_complete(self, *tree_ids: str, origin: str = "") -> None:
         """Record that these trees are complete. They are kept for as long as `origin` is."""

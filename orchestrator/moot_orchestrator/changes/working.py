@@ -8,6 +8,7 @@ from pathlib import Path
 from moot_orchestrator.changes import edits
 from moot_orchestrator.changes.git import SUBMODULE, SYMLINK, Git, GitError, object_id, terminated
 from moot_orchestrator.changes.listing import check_ignore
+from moot_orchestrator.changes.nesting import make_folders, remove_folder
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.text import path_text
 from moot_orchestrator.changes.vault import StoredTree, Vault
@@ -169,10 +170,10 @@ def _restore(files: list[Path], saved: dict[Path, Path]) -> None:
             if file.is_symlink() or not file.is_dir():
                 file.unlink()
             elif file in saved:
-                shutil.rmtree(file)
+                remove_folder(file)
     for file, copy in saved.items():
         if not os.path.lexists(file):
-            file.parent.mkdir(parents=True, exist_ok=True)
+            make_folders(file.parent)
             shutil.copy2(copy, file, follow_symlinks=False)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from moot_orchestrator.changes import kinds
 from moot_orchestrator.changes.text import encoding_of, file_text
+from moot_sandbox.folders import walk
 
 MAX_FILE = 32 << 20
 BATCH = 8 << 20
@@ -26,7 +27,7 @@ def batches(root: Path, path: str) -> Iterator[dict[bytes, bytes]]:
     """Such files at or under the path, by the name that grep gives them, a few MiB at a time."""
     batch: dict[bytes, bytes] = {}
     size, top = 0, str(root / path)
-    inside = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
+    inside = (found.path for found in walk(top) if not found.is_dir(follow_symlinks=False))
     for file in sorted(filter(_encoding, (top, *inside))):
         content = (text(Path(file)) or b"").removesuffix(b"\n") + b"\n"
         batch[os.fsencode(f"./{Path(file).relative_to(root)}")] = content

@@ -6,11 +6,12 @@ and a mount cannot hide them on every backend. Under another name they can still
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from moot_sandbox.folders import copy_tree, remove, walk
 
 SUFFIX = ".inert"
 NOTE = (
@@ -37,7 +38,7 @@ _IN_GITHUB = re.compile(
 @contextmanager
 def inert(workdir: Path | None, writable: bool) -> Iterator[tuple[Path | None, bool]]:
     """The folder to work in, and whether anything in it was renamed."""
-    if workdir is None or next(_configuration(workdir), None) is None:
+    if workdir is None or not _configuration(workdir):
         yield workdir, False
     elif writable:
         _rename(workdir)
@@ -47,21 +48,23 @@ def inert(workdir: Path | None, writable: bool) -> Iterator[tuple[Path | None, b
             _restore(workdir)
     else:
         # Beside the checkout, because hard links do not cross file systems.
-        with tempfile.TemporaryDirectory(prefix="inert-", dir=workdir.parent) as folder:
-            view = Path(folder) / "tree"
-            shutil.copytree(workdir, view, symlinks=True, copy_function=os.link)
+        view = Path(tempfile.mkdtemp(prefix="inert-", dir=workdir.parent), "tree")
+        try:
+            copy_tree(workdir, view, os.link)
             _rename(view)
             yield view, True
+        finally:
+            remove(view.parent)
 
 
-def _configuration(root: Path) -> Iterator[Path]:
+def _configuration(root: Path) -> list[Path]:
     """The paths that configure agents, deepest first, so that no rename moves a later one."""
-    for folder, folders, files in os.walk(root, topdown=False):
-        github = folder.casefold().endswith("/.github")
-        for name in sorted(folders + files, key=len):
-            folded = name.casefold()
-            if _NAMES.fullmatch(folded) or (github and _IN_GITHUB.fullmatch(folded)):
-                yield Path(folder, name)
+    found = []
+    for entry in walk(root):
+        folder, _, name = entry.path.casefold().rpartition("/")
+        if _NAMES.fullmatch(name) or (folder.endswith("/.github") and _IN_GITHUB.fullmatch(name)):
+            found.append(Path(entry))
+    return sorted(found, key=lambda path: (-len(path.parts), len(path.name)))
 
 
 def _rename(root: Path) -> None:
@@ -78,12 +81,13 @@ def _restore(root: Path) -> None:
 
 def _move(source: Path, target: Path) -> None:
     """Rename back, keeping what the agent wrote under the real name. No link is followed."""
-    if not os.path.lexists(target):
-        source.rename(target)
-    elif source.is_symlink() or not source.is_dir():
-        source.unlink()
-    else:
-        if target.is_dir() and not target.is_symlink():
-            for child in list(source.iterdir()):
-                _move(child, target / child.name)
-        shutil.rmtree(source)
+    pending = [(source, target)]
+    while pending:
+        old, new = pending.pop()
+        if not os.path.lexists(new):
+            old.rename(new)
+        elif old.is_symlink() or not old.is_dir():
+            old.unlink()
+        elif new.is_dir() and not new.is_symlink():
+            pending += [(child, new / child.name) for child in old.iterdir()]
+    remove(source)
