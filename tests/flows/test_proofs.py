@@ -131,6 +131,15 @@ def test_a_failure_proves_nothing_if_only_it_met_a_gap_of_the_sandbox(
     assert (report.verdict, report.findings[0].proved) == (verdict, on_both)
 
 
+def test_a_script_that_failed_everywhere_is_tried_again_once_the_environment_is_mended(
+    review, tmp_path
+):
+    answer = CONFIRMED | {"proof": f"test -e {tmp_path}/installed || exit 1\n{PROOF}"}
+    assert not review(answer).findings[0].proved
+    (tmp_path / "installed").touch()
+    assert (review(answer).findings[0].proved, review.verifiers) == (True, [])
+
+
 def test_the_second_script_may_prove_it(review):
     def verifier(step):
         return CONFIRMED | {"proof": PROOF if "showed nothing" in step.prompt else "exit 1"}

@@ -319,7 +319,9 @@ class _Case:
         if offer := next((offer for offer in reversed(offers) if offer.script), None):
             tried = next((t for t in self.all(Tried) if t.offer == offer.id and t.proof.ran), None)
             fresh = offer.tree == now.tree
-            if tried is None and (fresh or finding.stands):
+            # One that failed on every tree may work once the environment is mended, and is free.
+            failed = tried and tried.proof.change and tried.proof.change.code
+            if (tried is None or (failed and tried.proof.problem)) and (fresh or finding.stands):
                 yield Need(Step.TRY_SCRIPT, offer.id)
             second_try = fresh and offer is offers[-1] and not offer.last_try
             if tried and tried.proof.problem and second_try and finding.stands:

@@ -39,7 +39,9 @@ def set_up(
         policy = replace(policy, checks_certificates=bool(hosts and socket))
         sandbox = stack.enter_context(backend.open(policy))
         variables = workspace.variables(sandbox) | {"HOME": f"{sandbox.workdir}/{home}"}
+        variables["MAVEN_OPTS"] = f"-Duser.home={variables['HOME']}"  # Java does not read HOME.
         if socket:
+            variables["MAVEN_OPTS"] += _java_proxy(sandbox.gateway)
             variables |= _proxy_variables(f"http://{sandbox.gateway}", backend)
         result = sandbox.run(
             shell(command), env=variables, timeout=SECONDS, max_output=MAX_OUTPUT, stop=stop
@@ -109,6 +111,12 @@ def _proxy_variables(url: str, backend: Backend) -> dict[str, str]:
         names = ("SSL_CERT_FILE", "PIP_CERT", "NODE_EXTRA_CA_CERTS")
         variables |= dict.fromkeys(names, str(CERTIFICATES))
     return variables
+
+
+def _java_proxy(gateway: str) -> str:
+    host, port = gateway.split(":")
+    options = (f" -D{s}.proxyHost={host} -D{s}.proxyPort={port}" for s in ("http", "https"))
+    return "".join(options) + " -Daether.connector.http.useSystemProperties=true"
 
 
 def _check(what: str, result: CommandResult, advice: str = "") -> None:

@@ -171,8 +171,8 @@ def _unfit_mirror(
             )
     if re.search(r"""["'`$\\:\n]""", str(folder)):
         return (
-            "The path of Moot's state folder has a character that scripts cannot hold, so nothing "
-            "can be proved. Set MOOT_STATE_DIR to a plainer one."
+            "The tree's path has a character that scripts cannot hold, so nothing can be proved. "
+            "Set MOOT_STATE_DIR and TMPDIR to plainer folders."
         )
     for name, mirror in dependencies.mirrors.items():
         if _has(paths, name):

@@ -61,7 +61,7 @@ def test(preparation: Preparation, folder: str, command: str, seconds: float) ->
             if broken := faults.broken_python(workspace.dependencies, sandbox, preparation.stop):
                 return ScriptRun(code=NOT_RUN, output="", doubt=broken)
             result = sandbox.run(
-                commands.shell(command),
+                workspace.shell(command),
                 env=workspace.variables(sandbox),
                 timeout=seconds,
                 max_output=commands.MAX_OUTPUT,
