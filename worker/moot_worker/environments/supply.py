@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from moot_orchestrator.changes import dependencies as manifests
 from moot_orchestrator.changes.git import EMPTY_TREE
+from moot_orchestrator.changes.nesting import make_folders
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.text import path_text
@@ -128,7 +129,7 @@ def _lent(site: Site, stack: ExitStack, loan: Loan) -> Dependencies:
 
     def make(content: Path) -> None:
         for name in files:
-            (content / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
+            make_folders((content / "tree" / name).parent)
             try:
                 shutil.copy2(checkout / name, content / "tree" / name, follow_symlinks=False)
             except OSError as error:
@@ -284,7 +285,7 @@ def _made(
     if size := site.cache.exceeds(key):
         site.remark(
             f"The set-up takes {size >> 20:,} MB, which is more than `cache_mb` under [sandbox]. "
-            "It is kept only until another is made."
+            "It is kept only until a review uses another."
         )
     top, listing = content / "tree", content / "made.json"
     made: Mapping[str, Path] = {name: top / name for name in json.loads(listing.read_text())}

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import chain, takewhile
 from pathlib import Path
 
 from moot_orchestrator.changes.git import EXECUTABLE, FILE, SUBMODULE, SYMLINK, blob_id
@@ -43,7 +44,9 @@ def lay(dependencies: Dependencies, root: Path) -> list[str]:
     tools = [TOOLS] if dependencies.tools else []
     for name in (*dependencies.copied, *dependencies.shared, *tools):
         target = root / name
-        missing = [path for path in (target, *target.parents) if not os.path.lexists(path)]
+        missing = [
+            *takewhile(lambda path: not os.path.lexists(path), chain([target], target.parents))
+        ]
         if not (missing and is_direct(missing[-1].parent) and missing[-1].parent.is_dir()):
             continue
         for folder in reversed(missing[1:]):
