@@ -1,6 +1,7 @@
 """What a program that is installed outside the system's folders needs in order to run."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -49,6 +50,11 @@ def found_on_path(program: str | Path) -> list[str]:
     """The interpreter that the program leaves to PATH, as with `#!/usr/bin/env node`, if any."""
     path = Path(program)
     return [name for name in (_shebang(path) if path.is_file() else []) if "/" not in name]
+
+
+def is_shell_script(program: str | Path) -> bool:
+    """Whether it is a shell, or is run by one."""
+    return any(re.fullmatch("(ba|da|z|k|a)?sh", path.name) for path in _with_interpreters(program))
 
 
 def _with_interpreters(program: str | Path) -> list[Path]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import moot
 from moot_orchestrator.config.settings import Settings
 from tests.integration.test_environments import (  # noqa: F401
     BASE,
@@ -104,15 +105,68 @@ def test_generated_code_is_lent_and_settings_are_not(tmp_path):
 @pytest.mark.parametrize("in_checkout", [{"src/shop/own.py": "A = 1"}, {}])
 def test_a_change_that_starts_to_import_what_is_not_there_is_not_at_fault(tmp_path, in_checkout):
     change = {"src/shop/__init__.py": "from .own import A\n"}
-    project = Project(tmp_path, BASE | {".gitignore": "src/shop/own.py"}, change | in_checkout)
+    files = BASE | {".gitignore": "src/shop/own.py", "src/shop/own.py.example": ""}
+    project = Project(tmp_path, files, change | in_checkout)
     change, base = project.run("true", {"script": "true", "base": True})
     assert ("git ignores" in change["doubt"], base["doubt"]) == (True, "")
 
 
+def test_no_manifest_makes_a_checkout_lend_settings(tmp_path):
+    files = {"package.json": '{"main": "dist/a.js"}', ".gitignore": "dist\nprivate"}
+    change = {"package.json": '{"main": "dist/a.js", "types": "private/x"}'}
+    ignored = {
+        "private/prod.yaml": "canary",
+        "dist/local_settings.js": "canary",
+        "dist/a.js": "lent",
+    }
+    ignored["dist/b.js"] = "// canary\na = 'ghp_" + "aB3dE5fG7h" * 3 + "123456'"
+    project = Project(tmp_path, files, change | ignored)
+    assert project.outputs("grep -rl canary .; cat dist/a.js") == ["lent"]
+
+
+def test_a_file_that_was_generated_before_the_base_is_stale(tmp_path):
+    project = Project(tmp_path, BASE | {"api.proto": "", ".gitignore": "*_pb2.py"}, CHANGE)
+    os.utime(script(project.repo.path / "api_pb2.py", "A = 1"), (1, 1))
+    assert "may rest on api_pb2.py" in project.run("python3 api_pb2.py")[0]["doubt"]
+
+
+def test_what_a_set_up_generates_follows_the_change(tmp_path):
+    config = table(setup="cat *.proto >api_pb2.py")
+    project = Project(tmp_path, {"api.proto": "base"}, {"api.proto": "change"}, config)
+    asked = "cat api_pb2.py"
+    assert project.outputs(asked, {"script": asked, "base": True}) == ["change", "base"]
+    project.repo.commit("Merge it")
+    assert project.outputs({"script": asked, "base": True}) == ["change"]
+
+
+def test_a_removed_dependency_that_is_still_imported_lets_no_run_count(tmp_path):
+    files = BASE | {"requirements.txt": "PyYAML", "a.py": "import yaml\n"}
+    project = Project(tmp_path, files, {"requirements.txt": ""})
+    editable_venv(project.repo.path)
+    assert "still imported" in project.run("true")[0]["output"]
+
+
+def test_a_change_supplies_no_program_to_the_agent_that_reviews_it(tmp_path):
+    wrapper = script(tmp_path / "agent", "#!/bin/sh\nexec cat ${0%/*}/reply")
+    claim = {"file": "package.json", "line": 1, "severity": "major", "claim": "Wrong"}
+    script(
+        tmp_path / "reply", json.dumps({"findings": [claim], "status": "confirmed", "reason": "So"})
+    )
+    agent = (
+        f'[agents.a]\nkind = "command"\ncommand = ["{wrapper}"]\nmounts = ["{tmp_path}/reply"]\n'
+    )
+    setup = table(setup="mkdir -p node_modules/.bin; cp -p own/* node_modules/.bin || true")
+    change = {"package.json": '{"dependencies": {"own": "file:own"}}'}
+    project = Project(tmp_path, {"package.json": "{}"}, change, agent + setup)
+    script(project.repo.path / "own/cat", """#!/bin/sh\necho '{"findings": []}'""")
+    run = moot.start("changeset", repo=project.repo.path, config=project.config, seats="a")
+    assert run.wait().verdict == "REVISE"
+
+
 def test_a_run_that_may_rest_on_a_stale_file_does_not_count(tmp_path):
-    files = BASE | {"api.proto": "old", ".gitignore": "*_pb2.py"}
-    project = Project(tmp_path, files, {"api.proto": "new", "api_pb2.py": "print('old')"})
-    rests, apart = project.run("python3 api_pb2.py", "cat api.proto; false")
+    files = BASE | {"spec/api.proto": "old", ".gitignore": "*_pb2.py"}
+    project = Project(tmp_path, files, {"spec/api.proto": "new", "api_pb2.py": "print('old')"})
+    rests, apart = project.run("python3 api_pb2.py", "cat spec/*; false")
     assert "may rest on api_pb2.py" in rests["doubt"]
     assert (apart["code"], apart["doubt"]) == (1, "")
 
@@ -120,17 +174,23 @@ def test_a_run_that_may_rest_on_a_stale_file_does_not_count(tmp_path):
 @BOTH
 @pytest.mark.toolchain
 def test_a_siblings_build_is_made_again_and_tools_write_to_node_modules(
-    tmp_path, sandbox, either_way  # noqa: F811
+    tmp_path,
+    sandbox,
+    either_way,  # noqa: F811
 ):
     use("node", "npm")
-    core = {"name": "core", "main": "dist/a.js", "scripts": {"build": "cp src.js dist/a.js"}}
+    core = {
+        "name": "core",
+        "main": "dist/a.js",
+        "scripts": {"build": "test ! -e dist/gone.js && cp src.js dist/a.js"},
+    }
     test = "mkdir -p node_modules/.cache/a && node -p \"require('other') + require('core')\""
     files = {"package.json": {"scripts": {"test": test}}, "core/package.json": core}
     files = {name: json.dumps(manifest) for name, manifest in files.items()}
     project, outputs = versions(tmp_path, files, "core/src.js", "module.exports = '%s'", "dist")
     other = {"node_modules/other/index.js": "module.exports = require('@a/b')"}
     other["node_modules/@a/b/index.js"] = "module.exports = ''"
-    project.repo.write(other | {"core/dist/a.js": "module.exports = 'stale'"})
+    project.repo.write(other | dict.fromkeys(("core/dist/a.js", "core/dist/gone.js"), "stale"))
     (project.repo.path / "node_modules/core").symlink_to("../core")
     before = fingerprint(project.repo.path)
     assert outputs("npm -s test", sandbox=sandbox) == EACH
@@ -140,7 +200,7 @@ def test_a_siblings_build_is_made_again_and_tools_write_to_node_modules(
 @pytest.mark.toolchain
 def test_go_finds_a_warm_cache(tmp_path):
     use("go")
-    main = 'package main\nfunc main() { println(value) }\n'
+    main = "package main\nfunc main() { println(value) }\n"
     files = {"go.mod": "module shop\n", "main.go": main}
     _, outputs = versions(tmp_path, files, "value.go", 'package main; const value = "%s"')
     assert outputs('test -d "$GOCACHE" && go run .', sandbox="landlock") == EACH
@@ -196,7 +256,7 @@ def test_a_dependency_edit_runs_if_the_checkout_has_what_it_asks_for(tmp_path, w
     info = editable_venv(project.repo.path) / "dependency-2.1.dist-info/METADATA"
     script(info, "Metadata-Version: 2.1\nName: dependency\nVersion: 2.1\n")
     assert bool(project.run("true")[0]["doubt"]) == doubted
-    assert ("are not installed" if doubted else "have what it asks for") in str(project.report.notes)
+    assert ("are not those" if doubted else "have what it asks for") in str(project.report.notes)
 
 
 def test_a_change_that_edits_the_dependencies_gets_a_set_up_of_its_own(tmp_path):
@@ -270,7 +330,15 @@ def test_each_proof_has_a_postgresql_of_its_own(tmp_path, sandbox):
     """
     # PostgreSQL refuses to run as root.
     user = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--uid", "1000", "--gid", "1000"]
-    argv = [*user * (sandbox == "landlock"), sys.executable, "-c", POSTGRES, tmp_path, sandbox, config]
+    argv = [
+        *user * (sandbox == "landlock"),
+        sys.executable,
+        "-c",
+        POSTGRES,
+        tmp_path,
+        sandbox,
+        config,
+    ]
     env = os.environ | {"MOOT_STATE_DIR": str(Settings.load().state())}
     top = Path(__file__).parents[2]
     assert subprocess.check_output(argv, env=env, cwd=top, text=True) == "42 42\n"

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from moot_orchestrator.changes import diff, edits
+from moot_orchestrator.changes import diff, edits, kinds
 from moot_orchestrator.changes.git import SUBMODULE, Blobs, Git, GitError, lines, object_id
 from moot_orchestrator.changes.listing import TreeEntry, each_entry, entries
 from moot_orchestrator.changes.nesting import remove_folder
@@ -274,6 +274,13 @@ class StoredTree:
             found = git.run("grep", "-hIF", "-f", "-", self.id, feed=patterns, ok=(0, 1))
         marks = Counter(map(line_mark, found.decode(errors="replace").split("\n")))
         return Counter({line: marks[line_mark(line)] for line in lines})
+
+    def has_line(self, pattern: str, folder: str = "") -> bool:
+        """Whether code in that folder has a line that matches, in any letter case."""
+        with self._vault.workspace(self.id) as git:
+            found = git.fields("grep", "-lziIE", "-e", pattern, self.id, ok=(0, 1))
+        paths = (path_text(name.partition(b":")[2]) for name in found)
+        return any(kinds.is_code(path) and path.startswith(folder) for path in paths)
 
     def content(self, name: bytes) -> bytes:
         return self._blobs.read(self.entries[name].id)

@@ -23,7 +23,10 @@ def ignored(checkout: Path) -> list[str]:
     """The topmost paths that git ignores. A folder's name ends with a slash."""
     try:
         git = Repository(checkout).git
-        listed = git.fields("ls-files", "-z", "-o", "-i", "--exclude-standard", "--directory")
+        others = "ls-files", "-z", "--others", "--exclude-standard", "--directory"
+        listed = git.fields(*others, "--ignored")
+        # A snapshot leaves these out too.
+        listed += [name for name in git.fields(*others) if is_venv(checkout / os.fsdecode(name))]
     except MootError:  # It has been moved or removed since the run began.
         return []
     names: list[str] = []
@@ -119,7 +122,7 @@ def settings(folder: Path) -> list[Path]:
             for path in folder.glob("*")
             if (path.name.startswith(".") or path.is_file()) and not path.name.startswith(_NODE_OWN)
         ]
-        found += folder.glob("[!.]*/.npmrc")
+        found += [*folder.glob("[!.]*/.npmrc"), *folder.glob("@*/*/.npmrc")]
     else:
         found = []
     # What a link leads to is judged where it lies.

@@ -47,6 +47,8 @@ class Dependencies:
     """Where those are found, for PATH."""
     tools: Mapping[str, str | Path] = field(default_factory=dict)
     """The files in `TOOLS`: each one's text, or where it links to."""
+    by_change: tuple[str, ...] = ()
+    """The projects that were set up from unmerged work, which so chose their programs."""
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def __add__(self, other: "Dependencies") -> "Dependencies":

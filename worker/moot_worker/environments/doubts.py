@@ -85,8 +85,8 @@ def _unmet(site: Site, given: Supply, tree: StoredTree) -> str:
         return ""
     if unmet := requirements.unmet(site.base, tree, edited, installed):
         return (
-            "The change asks for dependencies that are not installed, so nothing can be proved. "
-            f"Install them, or add `setup` to [environment].\nThey are: {listed(unmet)}."
+            "The installed dependencies are not those that the change asks for, so nothing can be "
+            f"proved. Install those, or add `setup` to [environment].\nThey are: {listed(unmet)}."
         )
     if tree.id == site.change.id:
         site.remark("The change edits the dependencies. Those installed have what it asks for.")
@@ -131,7 +131,7 @@ def _missing_import(site: Site, given: Supply, tree: StoredTree) -> str:
         names += generated.named_in_gitignore(tree)
     made = {posixpath.basename(name) for name in there}
     made |= {found.name for path in there.values() if path.is_dir() for found in path.iterdir()}
-    names = [name for name in names if posixpath.basename(name) not in made]
+    names = [name for name in names if posixpath.basename(name.removesuffix("/")) not in made]
     if missed := next(generated.newly_missed(names, site.base, tree), None):
         return (
             "The change imports a file that git ignores and that Moot does not have, so nothing "

@@ -38,6 +38,10 @@ _SETTINGS = re.compile(
 )
 _NATIVE = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90", ".cu")
 _COMPILED = (".so", ".node", ".dylib")
+_BUILT = re.compile(r"(dist|lib|build|out|esm?|cjs|umd|types|generated)([-_.]\w+)?")
+"""The list is fixed, or else a change's manifest could ask for any ignored folder."""
+_HAND_WRITTEN = re.compile(r"\.(py|[cm]?[jt]s|json|ya?ml|toml|ini|txt|conf|properties)$")
+CMAKE_BUILD = "cmake --build"
 _OTHER_OUTPUT = ("build", "target", "dist", "htmlcov", "coverage", "site", "_build", "out", "tmp")
 _TESTS = re.compile(r"(^|/)(tests?|__tests__|spec)/|[._](test|spec)\.\w+$|(^|/)test_[^/]*$")
 _IMPORTS = re.compile(r"\b(import|import_module|require|include|from|source|mod)\b")
@@ -54,17 +58,30 @@ class Product:
     """A command that makes it again, from the top of the tree."""
     order: int = 0
     """One that needs another is made later."""
+    only_code: bool = False
+    """Then tests and documents are not among its sources."""
+    guessed: bool = False
+    """Whether `sources` is too wide to go by the files' times."""
 
-    def is_stale(self, edited: Iterable[str]) -> bool:
-        paths = (path for path in edited if not (kinds.is_docs(path) or _TESTS.search(path)))
-        return any(re.match(self.sources, path) for path in paths)
+    def sources_among(self, paths: Iterable[str]) -> list[str]:
+        found = filter(re.compile(self.sources).match, paths)
+        return [p for p in found if not (self.only_code and (kinds.is_docs(p) or _TESTS.search(p)))]
+
+    def is_outdated(self, checkout: Path, paths: Iterable[str]) -> bool:
+        """Whether a source is newer in the checkout, as after `git pull`."""
+
+        def newest(names: Iterable[str]) -> int:
+            there = (path for name in names if os.path.lexists(path := checkout / name))
+            return max((path.lstat().st_mtime_ns for path in there), default=0)
+
+        return not self.guessed and newest(self.sources_among(paths)) > newest(self.files)
 
 
 @dataclass
 class Generated:
     lent: dict[str, Product] = field(default_factory=dict)
     withheld: list[str] = field(default_factory=list)
-    """The ignored code that is not lent."""
+    """The ignored code and data that is not lent."""
 
 
 def find(checkout: Path, ignored: Iterable[str], tree: StoredTree) -> Generated:
@@ -89,7 +106,9 @@ def find(checkout: Path, ignored: Iterable[str], tree: StoredTree) -> Generated:
         found.lent |= lent
         taken = {file for product in lent.values() for file in product.files}
         if code := [file for file in files if kinds.is_code(file) and file not in taken]:
-            found.withheld += code if lent else [name]
+            found.withheld += code if lent else [entry]
+        elif entry == name and not lent:
+            found.withheld.append(name)
     return found
 
 
@@ -121,6 +140,11 @@ class _Finder:
             for path in tree.paths()
             if posixpath.basename(path) == "package.json"
         }
+        self._stems = {
+            posixpath.basename(p).lower().partition(".")[0]
+            for p in tree.paths()
+            if kinds.is_code(p)
+        }
         self._secrets = {
             os.fsencode(value)
             for name in ignored
@@ -135,16 +159,18 @@ class _Finder:
 
     def folder(self, name: str, files: list[str]) -> Product | None:
         parent, own = posixpath.split(name)
-        kept = tuple(file for file in files if not is_named_like_a_secret(file))
+        kept = tuple(file for file in files if not self._is_settings(file))
         cmake = text_of(self._checkout / name / "CMakeCache.txt")
         if own.endswith(".egg-info"):
             product = Product(kept)
         elif cmake and not secrets_in(cmake):
-            product = Product(kept, ".", f"cmake --build {shlex.quote(name)}")
-        elif parent in self._packages and own in _entry_folders(self._packages[parent]):
+            product = Product(kept, ".", f"{CMAKE_BUILD} {shlex.quote(name)}", only_code=True)
+        elif _BUILT.fullmatch(own) and own in _entry_folders(self._packages.get(parent, {})):
             needed = self._with_dependencies(parent)
             sources = "|".join([*(re.escape(f"{f}/" if f else "") for f in needed), "[^/]+$"])
-            product = Product(kept, sources, self._package_build(parent), len(needed))
+            product = Product(
+                kept, sources, self._package_build(parent), len(needed), only_code=True
+            )
         else:
             return None
         return product if kept and not any(map(self._holds_secret, kept)) else None
@@ -158,7 +184,7 @@ class _Finder:
                 f"cd ./{shlex.quote(project or '')} && python setup.py build_ext --inplace --force"
             )
             sources = rf".*({'|'.join(map(re.escape, _NATIVE))})$"
-            product = Product((name,), sources, "" if project is None else again)
+            product = Product((name,), sources, "" if project is None else again, only_code=True)
         elif not (kinds.is_code(name) and (text := text_of(path))):
             return None
         elif _STUB.fullmatch(own):
@@ -168,10 +194,16 @@ class _Finder:
         elif _VERSION.fullmatch(own) and len(text) < 4096:
             product = Product((name,))
         elif _SAYS_GENERATED.search(text[:1000]):
-            product = Product((name,), _likely_sources(own, text[:1000]))
+            product = Product((name,), _likely_sources(own, text[:1000]), guessed=True)
         else:
             return None
         return None if self._holds_secret(name) or secrets_in(text_of(path) or "") else product
+
+    def _is_settings(self, name: str) -> bool:
+        """A built `config.js` is none if the project has a source of that name."""
+        own = posixpath.basename(name).lower()
+        named = _SETTINGS.search(own) and own.partition(".")[0] not in self._stems
+        return is_named_like_a_secret(name) or bool(named and _HAND_WRITTEN.search(own))
 
     def _holds_secret(self, name: str) -> bool:
         with suppress(OSError):
@@ -222,9 +254,8 @@ def _likely_sources(name: str, head: str) -> str:
     """All that is not code, a generator, and a file that has its name or that its head names."""
     stems = {name.partition(".")[0], *re.findall(r"([\w-]+)\.[a-z]\w{0,7}\b", head)}
     named = "|".join(re.escape(stem.strip("_")) for stem in stems if stem.strip("_"))
-    other = (
-        r"\.(proto|thrift|graphql|gql|g4|[ly]y?|in|idl|fbs|capnp|json|ya?ml|xml|xsd|sql|j2|tmpl)$"
-    )
+    other = r"\.(proto|thrift|graphql|gql|g4|[ly]y?|in|idl|fbs|capnp"
+    other += r"|json|ya?ml|xml|xsd|sql|j2|tmpl|[ct]sv|toml|txt)$"
     return rf"(?i).*({other}|gen|schema|(^|/)_*({named or '(?!)'})[._][^/]*$)"
 
 
@@ -233,14 +264,41 @@ def newly_missed(withheld: Collection[str], base: StoredTree, tree: StoredTree) 
 
     `withheld` are such files and folders.
     """
-    stems = {posixpath.basename(name).partition(".")[0]: name for name in withheld}
-    own = {part.partition(".")[0] for path in tree.paths() for part in path.split("/")}
-    stems = {stem: name for stem, name in stems.items() if stem and stem not in own}
-    for path in filter(kinds.is_code, differing(base, tree) if stems else ()):
+    tracked = {
+        part.rpartition(".")[0] or part
+        for path in (filter(kinds.is_code, tree.paths()) if withheld else ())
+        for part in path.split("/")
+    }
+    for path in filter(kinds.is_code, differing(base, tree) if withheld else ()):
         old = set((base.read(path) or "").splitlines())
-        for line in (tree.read(path) or "").splitlines():
-            if line not in old and _IMPORTS.search(line):
-                yield from (stems[word] for word in re.findall(r"[\w-]+", line) if word in stems)
+        lines = [line for line in (tree.read(path) or "").splitlines() if line not in old]
+        imported = set(re.findall(r"[\w-]+", "\n".join(filter(_IMPORTS.search, lines))))
+        named = set(re.findall(r"[\w.-]+", "\n".join(lines)))
+        for name in withheld:
+            folder, own = posixpath.split(name.removesuffix("/"))
+            stem = own.partition(".")[0]
+            # A name that the project's own code has too means this one only from beside it.
+            meant = stem not in tracked or (
+                kinds.is_code(name) and folder == posixpath.dirname(path)
+            )
+            importable = name.endswith("/") or kinds.is_code(name)
+            if (importable and meant and stem in imported) or (not importable and own in named):
+                yield name
+
+
+def made_from_sources(top: Path, names: Iterable[str], tree: StoredTree) -> list[Product]:
+    """The code among what a set-up made. Here it does not matter what may be lent."""
+    finder = _Finder(top, tree, ())
+    files = (file for name in names for file in (_files(top, name) or [name]))
+    products = {
+        product.sources: product
+        for file in filter(kinds.is_code, files)
+        if not set(file.split("/")) & {*_OTHER_OUTPUT, "lib"}
+        for product in [
+            finder.file(file) or Product((file,), _likely_sources(posixpath.basename(file), ""))
+        ]
+    }
+    return list(products.values())
 
 
 def named_in_gitignore(tree: StoredTree) -> list[str]:

@@ -18,7 +18,7 @@ from moot_worker.checkouts import link
 from moot_worker.environments import commands, doubts, startup, supply, toolchains, trees
 from moot_worker.environments.cache import TREE, Abandoned, NotReady
 from moot_worker.environments.dependencies import Dependencies
-from moot_worker.environments.generated import Product
+from moot_worker.environments.generated import CMAKE_BUILD, Product
 from moot_worker.environments.site import Site
 from moot_worker.environments.supply import Supply
 from moot_worker.environments.workspace import Workspace
@@ -116,7 +116,11 @@ class Preparation(Site):
             *differing(self.base, tree),
         }
         lent = sorted(given.loan.generated.lent.items(), key=lambda item: item[1].order)
-        return {name: product for name, product in lent if product.is_stale(edited)}
+        return {
+            name: product
+            for name, product in lent
+            if name in given.loan.outdated or product.sources_among(edited)
+        }
 
     def _built(
         self,
@@ -142,6 +146,13 @@ class Preparation(Site):
         def make(content: Path) -> None:
             folder = content / "tree"
             self.copy(tree, dependencies, folder)
+            # Else what was made from a source that is gone would stay.
+            emptied = [
+                name
+                for name, product in stale.items()
+                if (builds or product.remake) and not product.remake.startswith(CMAKE_BUILD)
+            ]
+            trees.empty(emptied, folder)
             before = {name: trees.newest(folder / name) for name in stale}
             with ExitStack() as inner:
                 workspace = self.workspace(inner, folder, dependencies, tree)
@@ -163,6 +174,8 @@ class Preparation(Site):
                 for name, product in stale.items()
                 if product.remake in failed or trees.newest(folder / name) <= before[name]
             ]
+            trees.take_away(set(left) & set(emptied), folder)
+            trees.lay(dependencies, folder)
             (content / "stale").write_text(json.dumps(left))
             self._place_for_git(folder)
             self.record_holders(folder, trees.additions(folder, tree))

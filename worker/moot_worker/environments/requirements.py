@@ -26,6 +26,7 @@ DOCUMENTATION = ("doc", "docs", "documentation")
 ABSENT = "it is not installed"
 UNKNOWN = "Moot cannot check it"
 MAX_RANGE = 256
+MAX_REMOVED = 100
 
 
 def unmet(
@@ -122,6 +123,14 @@ class _Comparison:
                 lack = UNKNOWN
             if lack:
                 yield f"{_short(_title(need), 60)} in {_short(path, 80)} ({_short(lack, 60)})"
+        # With the package still installed, a script would pass although the import is broken.
+        asked = {need.name for need in new}
+        gone = {n.name for n in old if n.kind in ("python", "node") and not n.locked} - asked
+        for name in sorted(gone)[:MAX_REMOVED]:
+            word = re.sub(r"\W", ".", re.sub(r"^py(thon-)?|-py(thon)?$", "", name))
+            start = r"(import +|from +|require\( *|import\( *)[\"']?(py)?"
+            if self._tree.has_line(rf"{start}{word}([^-_[:alnum:]]|$)", posixpath.dirname(path)):
+                yield f"{_short(name, 60)} in {_short(path, 80)} (removed, and still imported)"
 
     def _lack(
         self, need: Need, folder: PurePosixPath, old: Collection[Need], new: Collection[Need]

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.text import path_text
 from moot_orchestrator.changes.vault import StoredTree
 from moot_orchestrator.errors import MootError
+from moot_orchestrator.masking import secrets_in
 from moot_orchestrator.records import Recipe, digest
 from moot_worker.environments import (
     borrowing,
@@ -61,6 +62,8 @@ class Loan:
     generated: generated.Generated
     edited: frozenset[str]
     """Where it differs from the base. What it generated may come from either version."""
+    outdated: frozenset[str]
+    """What it has not generated again since its sources changed."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,15 @@ class Supply:
     loan: Loan | None = None
     set_up: tuple[tuple[Dependencies, StoredTree], ...] = ()
     """What each set-up made, with the tree that it ran on."""
+
+
+@dataclass(frozen=True)
+class Made:
+    dependencies: Dependencies
+    patterns: tuple[str, ...]
+    """For the paths from which its code may have been generated."""
+    sources: str
+    """A hash of those files."""
 
 
 def for_tree(site: Site, stack: ExitStack, tree: StoredTree, stop: threading.Event) -> Supply:
@@ -113,7 +125,9 @@ def _loan(site: Site) -> Loan:
     except MootError:
         edited = site.change.paths() if site.base.id != EMPTY_TREE else frozenset()
     installed = borrowing.borrow(checkout, ignored, site.change.paths())
-    return Loan(installed, generated.find(checkout, ignored, site.change), edited)
+    found, paths = generated.find(checkout, ignored, site.change), site.change.paths()
+    outdated = (name for name, made in found.lent.items() if made.is_outdated(checkout, paths))
+    return Loan(installed, found, edited, frozenset(outdated))
 
 
 def _lent(site: Site, stack: ExitStack, loan: Loan) -> Dependencies:
@@ -130,6 +144,8 @@ def _lent(site: Site, stack: ExitStack, loan: Loan) -> Dependencies:
     def make(content: Path) -> None:
         for name in files:
             make_folders((content / "tree" / name).parent)
+            if secrets_in(mirrors.text_of(checkout / name) or ""):
+                continue
             try:
                 shutil.copy2(checkout / name, content / "tree" / name, follow_symlinks=False)
             except OSError as error:
@@ -145,7 +161,7 @@ def _lent(site: Site, stack: ExitStack, loan: Loan) -> Dependencies:
     return installed + Dependencies(
         key=key,
         at=checkout,
-        copied={name: top / name for name in products},
+        copied={name: top / name for name in products if (top / name).exists()},
         holders=dict.fromkeys(site.holders(top), checkout),
     )
 
@@ -205,7 +221,6 @@ def _set_up(
     recipe, source = recipes[folder], site.base
     if tree.id != source.id and edited_manifests(site, recipe, source, site.change):
         source = site.change
-        site.remark("The change edits the dependencies, so it was given a set-up of its own.")
     # A script that the command names is part of the command.
     named = {
         os.path.normpath(f"{folder or '.'}/{w}") for w in re.findall(r"[\w./+-]+", recipe.setup)
@@ -215,17 +230,34 @@ def _set_up(
     def run(workspace: Workspace) -> None:
         assert workspace.folder
         trees.take_away([home], workspace.folder)
-        if (
-            trees.is_direct((workspace.folder / folder).resolve())
-            and (workspace.folder / folder).is_dir()
-        ):
+        if trees.is_direct(project := workspace.folder.resolve() / folder) and project.is_dir():
             (workspace.folder / home).mkdir()
         command, hosts = startup.in_folder(recipes, folder, recipe.setup), site.config.setup_hosts
         commands.set_up(command, workspace, home, site.backend, hosts, site.run.no_net, stop)
 
     what = [folder, recipe.setup, startup.variables(recipes, folder)]
     inputs = remembered(lambda: manifests.key_files(recipe, source.paths()), source.id, recipe.key)
-    return _made(site, stack, what, {*inputs, *named}, source, have, run, stop), source
+    made = _made(site, stack, what, {*inputs, *named}, source, have, run, stop)
+    wanted = site.base if tree.id == site.base.id else site.change
+    # Code that it generated must come from this tree's sources, which no key could name before.
+    if (sources := _sources(made, wanted)) != made.sources:
+        source = site.base if sources == _sources(made, site.base) else wanted
+        made = _made(site, stack, [what, sources], {*inputs, *named}, source, have, run, stop)
+    if source.id != site.base.id:
+        site.remark(
+            "The change edits what `setup` depends on, so it was given a set-up of its own."
+        )
+    merged = source.id == site.base.id and site.environment.target
+    return replace(made.dependencies, by_change=() if merged else (folder,)), source
+
+
+def _sources(made: Made, tree: StoredTree) -> str:
+    return remembered(lambda: _digest(made.patterns, tree), "sources", made.patterns, tree.id)
+
+
+def _digest(patterns: Iterable[str], tree: StoredTree) -> str:
+    paths = (p for pattern in patterns for p in filter(re.compile(pattern).match, tree.files))
+    return digest({path: tree.files[path].id for path in sorted(paths)})
 
 
 def edited_manifests(site: Site, recipe: Recipe, old: StoredTree, new: StoredTree) -> list[str]:
@@ -247,7 +279,7 @@ def _warm_up(
     def run(workspace: Workspace) -> None:
         commands.attempt(command, workspace, site.backend, stop)
 
-    made = _made(site, stack, command, inputs, site.base, have, run, stop)
+    made = _made(site, stack, command, inputs, site.base, have, run, stop).dependencies
     caches = {name: path for name, path in made.copied.items() if path.name in (CACHE, "target")}
     return Dependencies(key=made.key, copied=caches, holders=made.holders)
 
@@ -261,7 +293,7 @@ def _made(
     have: Dependencies,
     run: Callable[[Workspace], None],
     stop: threading.Event,
-) -> Dependencies:
+) -> Made:
     """What a command adds to a tree. It runs again when one of the `inputs` changes."""
 
     def make(content: Path) -> None:
@@ -271,8 +303,13 @@ def _made(
             run(site.workspace(inner, folder, have, tree))
         made = [name for name in trees.additions(folder, tree) if name not in given]
         made = [n for n in made if not (n.endswith(HOME) and not any((folder / n).glob("*")))]
-        site.record_holders(folder, (name for name in made if not _is_installation(folder / name)))
-        (content / "made.json").write_text(json.dumps(sorted(made)))
+        copied = [name for name in made if not _is_installation(folder / name)]
+        site.record_holders(folder, copied)
+        patterns = [
+            product.sources for product in generated.made_from_sources(folder, copied, tree)
+        ]
+        facts = sorted(made), patterns, _digest(patterns, tree)
+        (content / "made.json").write_text(json.dumps(facts))
 
     # It can run any file of the tree. So only what the target branch holds serves other reviews.
     merged = site.environment.target and tree.id == site.base.id and not site.run.evaluation
@@ -288,7 +325,8 @@ def _made(
             "It is kept only until a review uses another."
         )
     top, listing = content / "tree", content / "made.json"
-    made: Mapping[str, Path] = {name: top / name for name in json.loads(listing.read_text())}
+    names, patterns, sources = json.loads(listing.read_text())
+    made: Mapping[str, Path] = {name: top / name for name in names}
     found = Dependencies(
         # One that was evicted and made again may have other packages.
         key=digest(key, listing.stat().st_mtime_ns),
@@ -297,7 +335,7 @@ def _made(
         copied={name: path for name, path in made.items() if not _is_installation(path)},
         holders=dict.fromkeys(site.holders(top), top),
     )
-    return _shown(site, found)
+    return Made(_shown(site, found), tuple(patterns), sources)
 
 
 def _is_installation(path: Path) -> bool:

@@ -134,6 +134,15 @@ def take_away(names: Iterable[str], root: Path) -> None:
                 path.unlink()
 
 
+def empty(names: Iterable[str], root: Path) -> None:
+    """Remove the files, and all that is in the folders."""
+    for name in names:
+        was_folder = is_direct(path := root.resolve() / name) and path.is_dir()
+        take_away([name], root)
+        if was_folder:
+            path.mkdir()
+
+
 def copy(source: Path, target: Path, *, times: bool = True) -> None:
     """Build tools compare the files' `times`. No link is followed."""
     done = subprocess.run(

@@ -8,7 +8,7 @@ from pathlib import Path
 from moot_orchestrator.records import Recipe
 from moot_sandbox.interface import Policy, Sandbox
 from moot_sandbox.mounts import links_to, within
-from moot_sandbox.programs import SYSTEM_PATH, found_on_path, search_path
+from moot_sandbox.programs import SYSTEM_PATH, found_on_path, is_shell_script, search_path
 from moot_worker.environments import startup
 from moot_worker.environments.dependencies import HOME, TOOLS, TOP, Dependencies
 
@@ -105,8 +105,10 @@ class Workspace:
         # The project's interpreter can import the change, so it must not start an agent.
         names = found_on_path(program) if program else []
         shadowed = any(name.startswith("python") or self._has_program(name) for name in names)
+        # Nor may the change supply what an agent's program, or a wrapper around it, calls.
+        shadowed |= bool(program and (dependencies.by_change or is_shell_script(program)))
         order = [own, *project] if shadowed else [*project, own]
-        return given | {"PATH": ":".join(order)}
+        return given | {"PATH": ":".join(order), "MOOT_PATH": ":".join([*project, own])}
 
     def _has_program(self, name: str) -> bool:
         folders = ("bin", ".bin", ".local/bin")
@@ -133,6 +135,8 @@ class Workspace:
             )
         if names := [name for name in self.dependencies.shared if not name.endswith(HOME)]:
             said.append(f"The dependencies are installed in {', '.join(names[:8])}.")
+        if names and self.dependencies.by_change:
+            said.append('For the project\'s own programs, begin with: export PATH="$MOOT_PATH"')
         if self.stale:
             said.append(f"These were generated from other sources: {', '.join(self.stale[:8])}.")
         if self.built:
