@@ -172,12 +172,16 @@ def _abridged(entries: Sequence[Entry]) -> Iterator[Entry]:
         elif isinstance(entry, Ruled):
             reason = clip(entry.ruling.reason, REASON_CHARS)
             ruling = entry.ruling.but(reason=reason, evidence="", opened=())
+            ruling = ruling.but(void=clip(ruling.void, REASON_CHARS))
             yield entry.but(ruling=ruling, rebuttals=(), complete=False)
         elif isinstance(entry, Tried):
             run, script = entry.proof.change, entry.proof.script
             if run and not entry.proof.problem and len(script) <= SCRIPT_CHARS:
-                ending = run.but(output=run.output.strip().rpartition("\n")[2])
-                proof = Proof(script=script, change=ending, tree=entry.proof.tree)
+                change, base = (
+                    each and each.but(output=each.output.strip().rpartition("\n")[2])
+                    for each in (run, entry.proof.base)
+                )
+                proof = Proof(script=script, change=change, base=base, tree=entry.proof.tree)
                 yield entry.but(proof=proof, patch=None, complete=False)
         elif not (isinstance(entry, Offered | Reran) or entry in applied[:-1]):
             yield entry

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import shlex
 import time
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -211,6 +213,13 @@ class Recipe(Record):
     """Seconds for one command of an agent, or one run of a proof."""
     variables: dict[str, str] = {}
     services: tuple[str, ...] = ()
+
+
+def joined_commands(recipes: Mapping[str, Recipe], key: Literal["build", "test"]) -> str:
+    """One command that runs those of every folder."""
+    commands = {folder: getattr(recipe, key) for folder, recipe in recipes.items()}
+    each = [f"(cd {shlex.quote(f)} && {c})" if f else c for f, c in commands.items() if c]
+    return " && ".join(each)
 
 
 class Environment(Recipe):

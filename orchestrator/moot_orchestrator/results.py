@@ -22,6 +22,7 @@ from moot_orchestrator.records import (
 )
 
 Status = Literal["confirmed", "refuted", "unverified", "contested", "dismissed"]
+Origin = Literal["regression", "new", "old"]
 SeatState = Literal["delivered", "failed", "timed_out", "unconfigured", "skipped", "planned"]
 
 
@@ -36,6 +37,9 @@ class Claim(Record):
     failure: str = ""
     fix: str = ""
     quote: str = ""
+    proof: str = Field(default="", exclude=True)
+    patch: str = Field(default="", exclude=True)
+    """The ledger keeps these two in an entry of their own."""
 
 
 class Excerpt(Record):
@@ -99,6 +103,9 @@ class Ruling(Record):
     """If it corrected the claimed one."""
     opened: tuple[str, ...] = ()
     """The files that it read, where that is known."""
+    origin: Origin | None = None
+    void: str = ""
+    """Why the proof that it was shown does not show the claim."""
 
 
 class Rebuttal(Record):
@@ -114,10 +121,14 @@ def place(file: str, line: int) -> str:
 class ProofRun(Record):
     code: int
     output: str
+    hung: bool = False
+    """It was ended at its time limit."""
+    counts: bool = True
+    """False if it is neither a pass nor a failure, or if a second run did not bear it out."""
 
 
 class Proof(Record):
-    """A verifier's script, and what Moot saw when it ran it. None stands for a run not made."""
+    """An agent's script, and what Moot saw when it ran it. None stands for a run not made."""
 
     script: str
     change: ProofRun | None = None
@@ -128,9 +139,18 @@ class Proof(Record):
     problem: str = ""
     """Why it proves nothing; empty if it proves the finding."""
     patch_problem: str = ""
-    """What came of the script with the verifier's patch, if that patch is not offered."""
+    """What came of the script with its patch, if that patch is not offered."""
     ran: bool = True
     """False if the fault was not the script's, as without a sandbox or a working set-up."""
+    tests: Literal["pass", "broken", "unknown"] | None = None
+    """What the patch does to the project's own tests. None if they were not run."""
+    tests_run: ProofRun | None = None
+    """Their run with a patch that breaks one."""
+
+    @property
+    def passes_on_change(self) -> bool:
+        """Of a script that proves nothing, only this tells anything about the code."""
+        return bool(self.change and self.change.counts and not self.change.code)
 
 
 class Finding(Place):
@@ -153,6 +173,8 @@ class Finding(Place):
     dismissed_by: str = ""
     baseline: dict[str, Any] | None = None
     """Only in reports of format 2: hashes of its code."""
+    origin: Origin | None = None
+    """An `old` one does not block. It takes a proof and verifiers."""
     proved: bool = False
     proof: Proof | None = None
     patch: str | None = None

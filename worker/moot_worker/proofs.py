@@ -22,6 +22,7 @@ from moot_worker.host import Host
 OUTPUT_CHARS = 8000
 MAX_SECONDS = 3600
 TEST_OUTPUT_CHARS = 20_000
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 def run_script(preparation: Preparation, question: Question, step: Step) -> Step:
@@ -59,7 +60,7 @@ def _outcome(preparation: Preparation, workspace: Workspace, script: str) -> Scr
             stop=preparation.stop,
         )
     output = (result.stdout + result.stderr).decode(errors="replace")
-    output = output.replace(path, "/moot/files/proof.sh")
+    output = _COLOUR.sub("", output).replace(path, "/moot/files/proof.sh")
     doubt = faults.strayed(workspace, sandbox, result, output)
     return ScriptRun(
         code=NOT_RUN if doubt else result.code,

@@ -32,10 +32,21 @@ def counting(entries: Sequence[Entry], user: str, fail_on: Severity) -> list[Ent
     def upholds(entry: Entry) -> bool:
         if isinstance(entry, Ruled):
             confirms = entry.ruling.status == "confirmed" and reaches(entry.severity, fail_on)
-            return bool(entry.lapsed) or (confirms and not entry.dismissal)
+            return bool(entry.lapsed) or (confirms and not (entry.dismissal or _may_lift(entry)))
         return isinstance(entry, Claimed | Applied | Tried | Dismissed | Restored)
 
-    return [entry for entry in entries if is_own(entry, user) or upholds(entry)]
+    def foreign(entry: Entry) -> Entry:
+        """A ruling that ended a dismissal counts for that alone."""
+        if not isinstance(entry, Ruled):
+            return entry
+        plain = {"origin": None, "void": ""} if _may_lift(entry) else {}
+        return entry.but(ruling=entry.ruling.but(**plain))
+
+    return [e if is_own(e, user) else foreign(e) for e in entries if is_own(e, user) or upholds(e)]
+
+
+def _may_lift(ruled: Ruled) -> bool:
+    return ruled.ruling.origin == "old" or bool(ruled.ruling.void)
 
 
 def fit_to_post(

@@ -50,6 +50,8 @@ class Sighting(Place):
     """Those of them that the work had changed."""
     edits: tuple[str, ...] = ()
     """The marks of some of the lines that it added to those, or removed."""
+    added: bool = False
+    """Whether the work added its file."""
     private: bool = False
     """Whether its content must not be quoted, as the run that reads it posts its results."""
 
@@ -121,6 +123,8 @@ class Ruled(Sighted):
     """The mark of each claim that the verifier was asked about."""
     final: bool = False
     """It was the second verifier's, or needs no second, as an analyser's pass does not."""
+    conceded: bool = False
+    """It repeats the first verifier's, which every seat that made the claim has accepted."""
     rebuttals: tuple[Rebuttal, ...] = ()
     grounds: Grounds = Grounds()
     dispute: str = ""
@@ -128,6 +132,8 @@ class Ruled(Sighted):
     """The id of the entry that it answers, in this field or the one above."""
     lapsed: str = ""
     """The edit that broke the dismissal's reason."""
+    proof: str = ""
+    """The id of the failing proof that its verifier was shown."""
 
     @property
     def severity(self) -> Severity:
@@ -135,7 +141,7 @@ class Ruled(Sighted):
 
 
 class Offered(Event):
-    """A verifier's answer when it was asked for a proof. The script is empty if it had none."""
+    """A seat's script, or a verifier's answer when it was asked for one, which may be empty."""
 
     kind: Literal["offered"] = "offered"
     tree: str
@@ -145,6 +151,10 @@ class Offered(Event):
     patch: str = ""
     last_try: bool = False
 
+    @property
+    def by_seat(self) -> bool:
+        return self.step == "review"
+
 
 class Tried(Sighted):
     """The runs of an offered script. It proves the finding unless `proof` has a problem."""
@@ -153,6 +163,8 @@ class Tried(Sighted):
     offer: str = ""
     proof: Proof
     patch: str | None = None
+    by_seat: bool = False
+    """Then a verifier is yet to read it against the claim."""
 
 
 class Reran(Event):
@@ -162,6 +174,9 @@ class Reran(Event):
     proof: str
     tree: str
     result: ProofRun
+    base_tree: str = ""
+    base: ProofRun | None = None
+    """Its run on that base, if that is not the base on which it was tried."""
 
 
 class Disputed(Event):
@@ -239,8 +254,9 @@ def by_finding(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 def said(finding: Finding) -> Finding:
     """What the seats said, without what came of it. The entry's sighting holds its place."""
-    names = {"id", "file", "line", "severity", "claim", "claims", "aliases"}
-    return Finding(**{name: getattr(finding, name) for name in names})
+    names = {"id", "file", "line", "severity", "claim", "aliases"}
+    claims = tuple(dict.fromkeys(claim.but(proof="", patch="") for claim in finding.claims))
+    return Finding(**{name: getattr(finding, name) for name in names}, claims=claims)
 
 
 def claim_mark(claim: Claim) -> str:

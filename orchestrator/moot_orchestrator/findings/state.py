@@ -31,9 +31,10 @@ from moot_orchestrator.findings.ledger import (
 from moot_orchestrator.findings.verdict import blocks, covers, highest, reaches
 from moot_orchestrator.masking import stands_for
 from moot_orchestrator.records import Severity
-from moot_orchestrator.results import Dismissal, Finding, ProofRun, Status
+from moot_orchestrator.results import Dismissal, Finding, Origin, ProofRun, Status
 
 E = TypeVar("E", bound=Event)
+SEATS_SCRIPTS = 3
 UNCHANGED = (
     "It stands from an earlier review, and the files that it cites have not changed. If it is "
     "wrong, or was mended somewhere else, say why with `moot dispute`."
@@ -85,6 +86,8 @@ class State(NamedTuple):
     """A dispute about this snapshot is yet to be heard."""
     gone: bool = False
     """It never blocked, and a review has seen its lines go."""
+    failing_proof: str = ""
+    """The id of its proof, if that fails here as it did when it was tried."""
 
 
 def state(entries: Sequence[Entry], now: Now) -> State:
@@ -157,6 +160,10 @@ def _says_gone(entry: Entry) -> bool:
     return isinstance(entry, Applied) and entry.gone
 
 
+def _voids(ruled: Ruled, tried: Tried) -> bool:
+    return bool(ruled.ruling.void) and ruled.proof == tried.id
+
+
 class _Case:
     def __init__(self, entries: Sequence[Entry], now: Now) -> None:
         self._entries, self._now = entries, now
@@ -180,7 +187,9 @@ class _Case:
         seen = [e for e in self._entries if isinstance(e, Claimed) or _says_gone(e)]
         if _says_gone(seen[-1]) and not (self.blocks(found.finding) or found.disputed):
             return found._replace(needs=(), gone=True)
-        needs = (*found.needs, *self._script_needs(found.finding))
+        if self._proof and self._fails_on(self._now.tree):
+            found = found._replace(failing_proof=self._proof.id)
+        needs = (*(found.needs or self._audit_needs(found)), *self._script_needs(found.finding))
         return found._replace(needs=tuple(sorted(needs, key=lambda need: need.step.value)))
 
     def _decided(self) -> State:
@@ -198,7 +207,7 @@ class _Case:
         if confirmations and self._fails_on(now.tree):
             proved_here = self._proof and self._proof.at.tree == now.tree
             return self._open(confirmations[-1], "" if proved_here else STILL_FAILS)
-        unrun = self._proof and self._run_on(now.tree) is None
+        unrun = self._proof and (self._run_on(now.tree) is None or self._base_is_unrun)
         run_proof = (Need(Step.RUN_PROOF, self._proof.id),) if self._proof and unrun else ()
         passes = (run := self._run_on(now.tree)) is not None and run.code == 0
         lifted_here = any(r.at.tree == now.tree and self._lifts(r) for r in self._rulings)
@@ -215,12 +224,15 @@ class _Case:
 
     def _lifts(self, ruled: Ruled) -> bool:
         if ruled.ruling.status == "refuted":
-            # Only in a dispute may verifiers find that a failing proof does not show its claim.
-            return bool(ruled.dispute) or not self._fails_on(ruled.at.tree)
+            # A failing proof outweighs a verifier, unless that finds it void or hears a dispute.
+            if ruled.dispute or not self._fails_on(ruled.at.tree):
+                return True
+            return self._proof is not None and _voids(ruled, self._proof)
         return ruled.ruling.status == "confirmed" and not self._confirms(ruled)
 
     def _confirms(self, ruled: Ruled) -> bool:
-        return ruled.ruling.status == "confirmed" and reaches(ruled.severity, self._now.fail_on)
+        serious = reaches(ruled.severity, self._now.fail_on)
+        return ruled.ruling.status == "confirmed" and serious and not self._is_old(ruled)
 
     def _holds_it_open(self, ruled: Ruled) -> bool:
         return not (self._lifts(ruled) or self._overruled(ruled))
@@ -243,13 +255,14 @@ class _Case:
     @cached_property
     def _is_blocker(self) -> bool:
         """Whether it takes two verifiers to lift it."""
-        backed = bool(self._proofs) or (self._now.debate and len(self._made.seats) > 1)
+        backed = bool(self._ever_proved) or (self._now.debate and len(self._made.seats) > 1)
         claimed = reaches(self._made.severity, self._now.fail_on)
         return (backed and claimed) or any(map(self._confirms, self._rulings))
 
     @cached_property
     def _ever_confirmed(self) -> list[Ruled | Tried]:
         rated = {r.at.tree for r in self._rulings if r.ruling.status == "confirmed"}
+        rated |= {r.at.tree for r in self._rulings for t in self._proofs[-1:] if _voids(r, t)}
         proofs = [proof for proof in self._proofs if proof.at.tree not in rated]
         return [*(proofs if self._is_blocker else ()), *filter(self._confirms, self._rulings)]
 
@@ -269,6 +282,8 @@ class _Case:
     def _still_lifts(self, ruled: Ruled) -> bool:
         if not (self._lifts(ruled) and self._settles(ruled) and self._is_current(ruled)):
             return False
+        if self._is_old(ruled) and not self._is_still_old(ruled):
+            return False
         # Under a laxer --fail-on, its first verifier may have agreed, and would not under this one.
         if any(r.at.tree == ruled.at.tree and self._holds_it_open(r) for r in self._rulings):
             return False
@@ -286,8 +301,30 @@ class _Case:
     # Proofs.
 
     @cached_property
-    def _proofs(self) -> list[Tried]:
+    def _ever_proved(self) -> list[Tried]:
         return [tried for tried in self.all(Tried) if not tried.proof.problem]
+
+    @cached_property
+    def _proofs(self) -> list[Tried]:
+        return [tried for tried in self._ever_proved if not self._why_void(tried)]
+
+    def _why_void(self, tried: Tried) -> str:
+        """For a blocker it takes two verifiers, and none that read it and did not say so."""
+        read = [ruled for ruled in self._rulings if ruled.proof == tried.id]
+        if read and all(ruled.ruling.void for ruled in read) and any(map(self._settles, read)):
+            alone = len(read) == 1 and self._is_blocker
+            return "" if alone else read[-1].ruling.void
+        return ""
+
+    def _audit_needs(self, found: State) -> Iterator[Need]:
+        """A verifier reads a seat's script, and a second one any that the first finds void."""
+        if not (found.failing_proof and self._proof and found.finding.stands):
+            return
+        read = [ruled for ruled in self._rulings if ruled.proof == self._proof.id]
+        if self._proof.by_seat and not read:
+            yield Need(Step.VERIFIER)
+        elif len(read) == 1 and read[0].ruling.void and not read[0].final:
+            yield Need(Step.SECOND_VERIFIER, read[0].id)
 
     @cached_property
     def _proof(self) -> Tried | None:
@@ -302,33 +339,87 @@ class _Case:
         return None if missed or lost else proof
 
     def _run_on(self, tree: str) -> ProofRun | None:
-        if self._proof is None:
-            return None
-        if self._proof.at.tree == tree:
-            return self._proof.proof.change
-        runs = (r.result for r in self.all(Reran) if (r.proof, r.tree) == (self._proof.id, tree))
+        return self._run_of(self._proof, tree) if self._proof else None
+
+    def _run_of(self, tried: Tried, tree: str) -> ProofRun | None:
+        if tried.at.tree == tree:
+            return tried.proof.change
+        runs = (r.result for r in self.all(Reran) if (r.proof, r.tree) == (tried.id, tree))
         return max(runs, key=lambda run: run.code != 0, default=None)
+
+    def _base_runs(self, tried: Tried, base: str) -> list[ProofRun | None]:
+        """None for a run that showed nothing."""
+        runs = [r.base for r in self.all(Reran) if (r.proof, r.base_tree) == (tried.id, base)]
+        runs += [tried.proof.base] if tried.at.base_tree == base else []
+        return [run if run and run.counts else None for run in runs]
 
     def _fails_on(self, tree: str) -> bool:
         return fails_alike(self._proof.proof.change if self._proof else None, self._run_on(tree))
 
     def _script_needs(self, finding: Finding) -> Iterator[Need]:
-        if self._proof:
-            return
-        offers, now = self.all(Offered), self._now
-        if offer := next((offer for offer in reversed(offers) if offer.script), None):
+        offers, now, proof = self.all(Offered), self._now, self._proof
+        if proof:  # A verifier that finds it void may have a better one.
+            later = [
+                o for o in offers if self._order[o.id] > self._order[proof.id] and not o.by_seat
+            ]
+            offers = later if any(_voids(ruled, proof) for ruled in self._rulings) else []
+        scripts = [offer for offer in offers if offer.script]
+        # Each seat's script gets its turn, until a verifier has written one.
+        seats = [offer for offer in scripts if offer.by_seat and offer.tree == now.tree]
+        written = [offer for offer in scripts if not offer.by_seat and offer.tree == now.tree]
+        for offer in written[-1:] or seats[:SEATS_SCRIPTS][::-1] or scripts[-1:]:
             tried = next((t for t in self.all(Tried) if t.offer == offer.id and t.proof.ran), None)
             fresh = offer.tree == now.tree
             # One that failed on every tree may work once the environment is mended, and is free.
-            failed = tried and tried.proof.change and tried.proof.change.code
-            if (tried is None or (failed and tried.proof.problem)) and (fresh or finding.stands):
+            again = tried and tried.proof.problem and not tried.proof.passes_on_change
+            if (tried is None or again) and (fresh or finding.stands):
                 yield Need(Step.TRY_SCRIPT, offer.id)
-            second_try = fresh and offer is offers[-1] and not offer.last_try
-            if tried and tried.proof.problem and second_try and finding.stands:
+            second_try = fresh and offer is offers[-1] and not (offer.last_try or offer.by_seat)
+            if tried and tried.proof.problem and second_try and finding.stands and not proof:
                 yield Need(Step.ANOTHER_SCRIPT, offer.id)
-        asked = any(offer.run == now.wants_proof_in for offer in offers)
+        asked = any(o.run == now.wants_proof_in and not o.by_seat for o in self.all(Offered))
         if now.wants_proof_in and self.blocks(finding) and not (asked or self._proofs):
             yield Need(Step.ASK_FOR_SCRIPT)
+
+    # Origins.
+
+    @cached_property
+    def _undoubted(self) -> Tried | None:
+        """The last proof, unless any verifier has called it void."""
+        last = self._ever_proved[-1] if self._ever_proved else None
+        return None if last and any(_voids(ruled, last) for ruled in self._rulings) else last
+
+    def _fails_before(self, tree: str, base: str) -> bool:
+        """Whether its proof fails on that base as it does on that tree."""
+        if (tried := self._undoubted) is None:
+            return False
+        runs = self._base_runs(tried, base)
+        return bool(runs) and all(fails_alike(self._run_of(tried, tree), run) for run in runs)
+
+    def _is_old(self, ruled: Ruled) -> bool:
+        """A verifier's word counts only with a run that bears it out."""
+        said = ruled.ruling.origin == "old" and not ruled.at.added
+        return said and self._fails_before(ruled.at.tree, ruled.at.base_tree)
+
+    def _is_still_old(self, ruled: Ruled) -> bool:
+        now, run = self._now, self._run_on(self._now.tree)
+        same = run is None or not run.code or self._fails_before(now.tree, now.base_tree)
+        return ruled.at.base_tree == now.base_tree and same
+
+    @property
+    def _base_is_unrun(self) -> bool:
+        """Only a finding that was old depends on its run on the base."""
+        old = any(map(self._is_old, self._rulings))
+        return bool(old and self._proof and not self._base_runs(self._proof, self._now.base_tree))
+
+    def _origin(self, shown: Sequence[Ruled]) -> Origin | None:
+        """Unless it is old. A run outweighs what a verifier says."""
+        for tried in self._proofs[-1:]:
+            for base in (self._now.base_tree, tried.at.base_tree):
+                if runs := [run for run in self._base_runs(tried, base) if run]:
+                    return "new" if runs[-1].code else "regression"
+        said = [r.ruling.origin for r in shown if r.ruling.origin in ("regression", "new")]
+        return said[-1] if said else "new" if self.all(Claimed)[-1].at.added else None
 
     # The outcomes.
 
@@ -342,20 +433,31 @@ class _Case:
     def _open(self, by: Ruled | Tried, note: str = "") -> State:
         status: Status = "confirmed" if self._confirmations or self._proof else "unverified"
         severity = self._severity
-        if isinstance(by, Ruled) and by.final and not (by.dispute or self._fails_on(by.at.tree)):
+        if isinstance(by, Ruled) and by.final and not by.dispute and self._differs(by):
             status, severity = "contested", highest(severity, self._made.severity)
         reason = note or (by.ruling.reason if isinstance(by, Ruled) else "")
         return self._state(status, severity, reason, {by.at.tree})
 
+    def _differs(self, second: Ruled) -> bool:
+        """Whether the first verifier would have lifted it, on a ground that its proof leaves."""
+        first = [r for r in self._rulings if r.at.tree == second.at.tree and not r.final]
+        if self._fails_on(second.at.tree):
+            return any(self._lifts(r) and (r.ruling.void or self._is_old(r)) for r in first)
+        return not (first and all(r.ruling.void and self._confirms(r) for r in first))
+
     def _lifted(self, lift: Ruled) -> State:
         agreeing = [r for r in self._rulings if r.at.tree == lift.at.tree and self._lifts(r)]
         both = agreeing[-2:] if lift.final else [lift]
+        old = all(map(self._is_old, both))
+        if not old:  # Then the other one says why it does not block.
+            both = [ruled for ruled in both if not self._is_old(ruled)]
         ratings = [ruled.severity for ruled in both if ruled.ruling.status == "confirmed"]
         # A lower rating and a refutation differ on the defect, and agree that it does not block.
         status: Status = "confirmed" if len(ratings) == len(both) else "contested"
         severity = highest(*ratings) if ratings else self._severity
         trees = {lift.at.tree, *(entry.at.tree for entry in self._ever_confirmed[-1:])}
-        return self._state(status if ratings else "refuted", severity, lift.ruling.reason, trees)
+        found = self._state(status if ratings else "refuted", severity, lift.ruling.reason, trees)
+        return found._replace(finding=found.finding.but(origin="old")) if old else found
 
     def _waiting(self, dispute: str = "") -> State:
         """It blocks meanwhile, if it reaches the threshold."""
@@ -384,7 +486,8 @@ class _Case:
             status=status,
             severity=severity,
             reason=reason,
-            rulings=tuple(ruled.ruling for ruled in shown),
+            rulings=tuple(ruled.ruling for ruled in shown if not ruled.conceded),
+            origin=self._origin(shown),
             rebuttals=shown[-1].rebuttals if shown else (),
         )
         if self._ever_confirmed and not dismissal(self._entries):
@@ -393,5 +496,9 @@ class _Case:
         if tried := next(reversed(self._proofs or self.all(Tried)), None):
             latest = self._run_on(self._now.tree)
             proof = tried.proof.but(change=latest) if latest and latest.code else tried.proof
-            finding = finding.but(proved=bool(self._proofs), proof=proof, patch=tried.patch)
+            if not self._proofs and (void := self._why_void(tried)):
+                proof = proof.but(problem=f"verifiers found it void: {void.rstrip('.')}")
+            finding = finding.but(
+                proved=bool(self._proofs), proof=proof, patch=None if proof.problem else tried.patch
+            )
         return State(finding, confirmed=tuple(entry.at for entry in self._ever_confirmed))

@@ -34,12 +34,13 @@ def rank(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def blocks(finding: Finding, fail_on: Severity) -> bool:
-    return finding.stands and reaches(finding.severity, fail_on)
+    return finding.stands and finding.origin != "old" and reaches(finding.severity, fail_on)
 
 
 def can_block(finding: Finding, gate: Gate) -> bool:
     """Whether it holds up the verdict for as long as it stands."""
-    return reaches(finding.severity, gate.fail_on) and (finding.proved or not gate.require_proof)
+    serious = finding.origin != "old" and reaches(finding.severity, gate.fail_on)
+    return serious and (finding.proved or not gate.require_proof)
 
 
 def only_read(findings: Iterable[Finding], gate: Gate) -> list[Finding]:

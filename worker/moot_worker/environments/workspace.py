@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from moot_orchestrator.records import Recipe
+from moot_orchestrator.records import Recipe, joined_commands
 from moot_sandbox.interface import Policy, Sandbox
 from moot_sandbox.mounts import links_to, within
 from moot_sandbox.programs import SYSTEM_PATH, found_on_path, is_shell_script, search_path
@@ -40,16 +40,11 @@ class Workspace:
 
     @property
     def build(self) -> str:
-        return self._all("build")
+        return joined_commands(self.recipes, "build")
 
     @property
     def test(self) -> str:
-        return self._all("test")
-
-    def _all(self, key: str) -> str:
-        commands = {folder: getattr(recipe, key) for folder, recipe in self.recipes.items()}
-        each = (f"(cd {f} && {c})" if f else c for f, c in commands.items() if c)
-        return " && ".join(each)
+        return joined_commands(self.recipes, "test")
 
     def for_mounts(self, mounts: Sequence[Path]) -> "Workspace":
         """Go without borrowed folders if the tree would hide an agent's own files.

@@ -18,6 +18,7 @@ from moot_orchestrator.engine.api import Asked, ask
 from moot_orchestrator.flows.changeset import functions
 from moot_orchestrator.flows.changeset.background import Background, joined
 from moot_orchestrator.flows.changeset.request import ChangesetRequest
+from moot_orchestrator.flows.common import quoting
 from moot_orchestrator.flows.common.replies import Review
 from moot_orchestrator.prompts import Prompts, fence
 from moot_orchestrator.records import Moved, Seat, Snapshot, digest
@@ -160,7 +161,7 @@ class Briefing:
     def _text(self, name: str, context: str, guidance: str, change: str, persona: str) -> str:
         return prompt(
             name,
-            standard=prompt("standard"),
+            standard=_standard(),
             legend=LEGEND,
             context=context,
             guidance=guidance,
@@ -168,6 +169,12 @@ class Briefing:
             earlier=self.earlier,
             persona=persona,
         )
+
+
+def _standard() -> str:
+    script = quoting.script_rules()
+    proof = script and "\n" + prompt("proof", script=script)
+    return prompt("standard", severities=quoting.severities(), proof=proof)
 
 
 def _added_lines(files: Sequence[FileChange]) -> dict[str, list[list[int]]]:

@@ -74,6 +74,8 @@ def findings(item: Any) -> Iterator[dict[str, Any]]:
     if not understood(item):
         fields["claim"] = f"The reviewer reported this, in no known form: {as_text(item)}"
     given = {name: [as_text(one) for one in _each(fields.get(name))] for name in _NAMES}
+    # They are taken as they are, since a patch's blanks count.
+    extras = {name: item.get(name) for name in ("proof", "patch") if isinstance(item, dict)}
     fullest = max(given["claim"], key=len)
     for index in range(max(map(len, given.values()))):
         finding = {name: texts[min(index, len(texts) - 1)] for name, texts in given.items()}
@@ -82,6 +84,7 @@ def findings(item: Any) -> Iterator[dict[str, Any]]:
         if not severity:
             finding["failure"] = as_text(f"{finding['failure']}\n{_UNRATED}")
         line = re.search(r"\d{1,9}", finding["line"])
+        finding |= {name: code for name, code in extras.items() if isinstance(code, str)}
         yield finding | {"line": int(line[0]) if line else 0, "severity": severity or "critical"}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.changes.render import LEGEND, quoted, render
+from moot_orchestrator.engine.api import environment
 from moot_orchestrator.findings.grouping import Placed, wording
 from moot_orchestrator.findings.ledger import Dismissed, Sighting
 from moot_orchestrator.findings.places import Places
@@ -19,6 +20,7 @@ HUNK_LINES = 300
 HUNKS = 3
 RULINGS = 4
 EDITS_BYTES = 12_000
+OUTPUT_CHARS = 1500
 
 
 def claims_and_code(finding: Finding, places: Places, change: FileChange | None) -> str:
@@ -45,6 +47,8 @@ def claims_and_code(finding: Finding, places: Places, change: FileChange | None)
 
 def refutation(ruling: Ruling) -> str:
     rating = f"The defect is real, but only {ruling.severity}.\n" if ruling.severity else ""
+    rating += "The defect is real, but the change did not cause it.\n" * (ruling.origin == "old")
+    rating += ruling.void and f"The proof does not show it: {ruling.void}\n"
     return fence("refutation", f"{rating}{ruling.reason}\n{ruling.evidence}".strip())
 
 
@@ -61,12 +65,16 @@ def what_happened(
     edits: Sequence[FileChange] | None,
     facts: Sequence[str],
     rerun: ProofRun | None,
+    shows_proof: bool,
 ) -> str:
     """For the verifiers of a finding from an earlier review."""
     parts = [part for at in stood for part in _then_and_now(at, edits)]
-    if said := [r.model_dump(exclude={"verifier", "opened"}) for r in rulings[-RULINGS:]]:
+    if said := [
+        r.model_dump(exclude={"verifier", "opened"}, exclude_defaults=True)
+        for r in rulings[-RULINGS:]
+    ]:
         parts += ["What verifiers said before:", fence("rulings", json_lines(said))]
-    if finding.proved and finding.proof:
+    if finding.proved and finding.proof and shows_proof:
         parts += ["Its proof, with its runs when it last failed:", *_runs(finding.proof)]
     if rerun:
         parts += [f"Now the proof exits {rerun.code}:", fence("output", rerun.output)]
@@ -118,15 +126,31 @@ def json_lines(objects: Iterable[dict[str, Any]]) -> str:
     return "\n".join(json.dumps(value, ensure_ascii=False) for value in objects)
 
 
-def failed_proof(proof: Proof) -> str:
-    """For the verifier whose script showed nothing."""
-    return prompt("prove-again", runs="\n\n".join([fence("problem", proof.problem), *_runs(proof)]))
+def severities() -> str:
+    return prompt("severities")
+
+
+def script_rules() -> str:
+    """Empty if this run may not run the project's code."""
+    ready = environment()
+    return prompt("script", seconds=f"{ready.timeout:g}") if ready else ""
+
+
+def tried(name: str, proof: Proof) -> str:
+    """The prompt of that name, with the script and its runs."""
+    problem = [fence("problem", proof.problem)] if proof.problem else []
+    return prompt(name, runs="\n\n".join([*problem, *_runs(proof)]))
 
 
 def _runs(proof: Proof) -> list[str]:
-    runs = {"the change": proof.change, "the base": proof.base, "the patch": proof.patched}
+    runs = {
+        "On the change": proof.change,
+        "On the base": proof.base,
+        "With the patch": proof.patched,
+    }
     return [fence("script", proof.script)] + [
-        f"With {name}, it exited {run.code}:\n\n{fence('output', run.output)}"
-        for name, run in runs.items()
+        f"{where}, it {'ran out of time' if run.hung else f'exited {run.code}'}:\n\n"
+        + fence("output", run.output[-(OUTPUT_CHARS if run.code else OUTPUT_CHARS // 5) :])
+        for where, run in runs.items()
         if run
     ]

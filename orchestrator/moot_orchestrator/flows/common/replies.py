@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from moot_orchestrator.config.sections import AnyCase
 from moot_orchestrator.engine.replies.parsing import Pooled
@@ -13,11 +13,23 @@ from moot_orchestrator.findings.places import Places
 from moot_orchestrator.flows.common import loose_findings
 from moot_orchestrator.flows.common.fields import MaybeText, Text
 from moot_orchestrator.records import Severity, Step
-from moot_orchestrator.results import Claim, Ruling
+from moot_orchestrator.results import Claim, Origin, Ruling
 
 MAX_CLAIMS = 500
 """The most in one reply. Each claim costs a verifier's call, so a looping model must be cut off."""
 MAX_CODE = 100_000
+
+
+def _code(value: object) -> str | None:
+    """A script or a patch, without a code fence. One that is unusable must not cost the ruling."""
+    if not isinstance(value, str) or not value.strip() or len(value) > MAX_CODE or "\0" in value:
+        return None
+    fenced = re.fullmatch(r"\s*```\w*\n(.*\n)```\s*", value, re.DOTALL)
+    return fenced[1] if fenced else value
+
+
+def _absent(value: object) -> bool:
+    return value is None
 
 
 class ClaimReply(BaseModel):
@@ -28,6 +40,12 @@ class ClaimReply(BaseModel):
     failure: MaybeText = Field("", description="The input or sequence, and what then goes wrong")
     fix: MaybeText = Field("", description="The smallest change that mends it")
     quote: MaybeText = Field("", description="The line at fault, copied exactly")
+    proof: Annotated[str | None, BeforeValidator(_code)] = Field(
+        None, description="Only if you are asked for one: a script for sh", exclude_if=_absent
+    )
+    patch: Annotated[str | None, BeforeValidator(_code)] = Field(
+        None, description="Only with a proof: a unified diff that makes it pass", exclude_if=_absent
+    )
 
 
 class Review(Pooled):
@@ -90,23 +108,21 @@ def _corrected_severity(value: object) -> Severity | None:
     return loose_findings.severity_in(word) or "critical"
 
 
-def _edit(value: object) -> str:
+def _origin(value: object) -> str | None:
+    word = loose_findings.as_text(value).lower()
+    return word if word in get_args(Origin) else None
+
+
+def _reason(value: object) -> str:
     text = loose_findings.as_text(value or "")
-    return "" if text.lower().rstrip(".") in ("null", "none", "n/a", "no", "false") else text
+    empty = ("null", "none", "n/a", "no", "false", "not void", "valid")
+    return "" if text.lower().rstrip(".") in empty else text
 
 
 def _evidence(value: object) -> object:
     if isinstance(value, list):
         return [loose_findings.as_text(item) for item in value]
     return value if value is None or isinstance(value, str) else loose_findings.as_text(value)
-
-
-def _code(value: object) -> str | None:
-    """A script or a patch, without a code fence. One that is unusable must not cost the ruling."""
-    if not isinstance(value, str) or not value.strip() or len(value) > MAX_CODE or "\0" in value:
-        return None
-    fenced = re.fullmatch(r"\s*```\w*\n(.*\n)```\s*", value, re.DOTALL)
-    return fenced[1] if fenced else value
 
 
 class Verification(BaseModel):
@@ -128,6 +144,13 @@ class Verification(BaseModel):
         None, description="Only with a proof: a unified diff that makes it pass"
     )
 
+    origin: Annotated[Origin | None, BeforeValidator(_origin)] = Field(
+        None, description="Only if confirmed, and you are asked for it"
+    )
+    void: Annotated[str, BeforeValidator(_reason)] = Field(
+        "", description="Only if a proof that you are shown does not show the claim: why not"
+    )
+
     def ruled(self, blank: Ruled, step: Step) -> Ruled:
         """The entry that was prepared for this step, with this answer in it."""
         evidence = "\n".join(self.evidence) if isinstance(self.evidence, list) else self.evidence
@@ -139,13 +162,15 @@ class Verification(BaseModel):
             evidence=evidence or "",
             severity=self.severity if corrected else None,
             opened=step.opened,
+            origin=self.origin if self.status == "confirmed" else None,
+            void=self.void if blank.proof else "",
         )
         return blank.but(id=entry_id(blank.id, step.id), ruling=ruling)
 
 
 class DismissalCheck(Verification):
     __reply_name__ = "dismissal-check"
-    lapsed: Annotated[str, BeforeValidator(_edit)] = Field(
+    lapsed: Annotated[str, BeforeValidator(_reason)] = Field(
         "", description="The edit that made the dismissal's reason untrue, if one did"
     )
 
@@ -155,5 +180,9 @@ class DismissalCheck(Verification):
 
 class Defence(BaseModel):
     __reply_name__ = "defence"
-    stands: bool = Field(description="False if the refutation is right")
+    stands: bool = Field(
+        description="True if you keep your claim, and false if you withdraw it",
+        # Models took the shorter name to be about the refutation.
+        validation_alias=AliasChoices("my_claim_stands", "stands"),
+    )
     argument: Text

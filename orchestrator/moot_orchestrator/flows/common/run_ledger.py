@@ -25,6 +25,7 @@ from moot_orchestrator.findings.ledger import (
     Entry,
     Event,
     Grounds,
+    Offered,
     Passage,
     Ruled,
     Sighting,
@@ -106,6 +107,7 @@ class Reviewed:
             files=files,
             edited=edited,
             edits=tuple(edits),
+            added=any(map(self._is_added, {finding.file, *(c.file for c in finding.claims)})),
         )
 
     def grounds(
@@ -158,6 +160,14 @@ class Reviewed:
     def is_edited(self, path: str) -> bool:
         unchanged = self.snapshot.blob(path) if self.snapshot else ""
         return self.blob(path) != self.lineage.before.get(path, unchanged)
+
+    def _is_added(self, path: str) -> bool:
+        change = self.changes.get(path)
+        if change and change.kind == "renamed":
+            return False
+        return (change is not None and change.kind == "added") or self.lineage.before.get(
+            path
+        ) == ""
 
     def _passage(self, path: str, span: range) -> Passage:
         lines = (self.places.lines(path) or [])[span.start - 1 : span.stop - 1]
@@ -246,6 +256,10 @@ class RunLedger:
         at = self.content.sighting(finding.but(**place.spot) if place else finding)
         cause = self._cause(at), [claim.model_dump() for claim in finding.claims]
         self.add(self.entry(Claimed, finding.id, cause, at=at, said=said(finding)))
+        for claim in (claim for claim in finding.claims if claim.proof):
+            given = {"tree": at.tree, "script": claim.proof, "patch": claim.patch}
+            fields = given | {"step": "review", "verifier": claim.seat}
+            self.add(self.entry(Offered, finding.id, [self._cause(at), given], **fields))
 
     def apply(self, finding: Finding, gone: bool = False) -> None:
         at = self.content.sighting(finding)
@@ -279,4 +293,4 @@ class RunLedger:
 
 
 def _words(ruling: Ruling) -> str:
-    return f"{ruling.reason} {ruling.evidence}"
+    return f"{ruling.reason} {ruling.evidence} {ruling.void}"

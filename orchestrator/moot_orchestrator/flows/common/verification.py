@@ -16,6 +16,7 @@ from moot_orchestrator.findings.ledger import (
     Reran,
     Ruled,
     Sighting,
+    entry_id,
 )
 from moot_orchestrator.findings.state import Need, State, Step
 from moot_orchestrator.findings.verdict import rank, reaches
@@ -94,7 +95,9 @@ class ClaimChecker(Verifiers):
         asked = []
         for found, dispute in self.admitted(due):
             news = self._what_happened(found)
-            key = "reexamine" if news else "verify"
+            key, proof = "reexamine" if news else "verify", found.finding.proof
+            if proof and not (news or found.finding.proved) and proof.ran:
+                news = quoting.tried("unproved", proof)
             asked.append(self._ask_ruling(found, key, news, dispute=dispute.id if dispute else ""))
         self._record(asked)
 
@@ -107,6 +110,10 @@ class ClaimChecker(Verifiers):
         ]
         asked = []
         for (found, first), answers in zip(due, rebuttals, strict=True):
+            if {answer.seat for answer in answers if not answer.stands} == {*found.finding.seats}:
+                conceded = {"id": entry_id(first.id, "conceded"), "rebuttals": answers}
+                self.ledger.add(first.but(final=True, conceded=True, **conceded))
+                continue
             more = f"{self._what_happened(found)}\n\n{quoting.dispute(first.ruling, answers)}"
             fields = {"final": True, "rebuttals": answers, "dispute": first.dispute}
             seat = self.verifier(found.finding, avoid=first.ruling.verifier)
@@ -135,10 +142,11 @@ class ClaimChecker(Verifiers):
         key = self.key(key, finding)
         # All but the ruling itself. A worker records a confirmation with it, as soon as it has one.
         blank = Ruling(verifier="", status="unverifiable", reason="")
-        ruled = ledger.ruling(finding, key, blank, **fields)
+        ruled = ledger.ruling(finding, key, blank, proof=found.failing_proof, **fields)
         early = ruled.model_dump_json() if ledger.source and not ruled.dismissal else ""
         reply = DismissalCheck if ruled.dismissal else Verification
-        return found, ruled, self.ask_verifier(finding, key, more, seat, early, reply)
+        step = self.ask_verifier(finding, key, more, seat, early, reply, bool(ruled.proof))
+        return found, ruled, step
 
     def _record(self, asked: Sequence[tuple[State, Ruled, Asked[Verification]]]) -> None:
         content = self.ledger.content
@@ -176,12 +184,21 @@ class ClaimChecker(Verifiers):
         here = self.ledger.content.id
         runs = (e.result for e in reversed(entries) if isinstance(e, Reran) and e.tree == here)
         return quoting.what_happened(
-            found.finding, stood[-1:], earlier, edits, facts, next(runs, None)
+            found.finding,
+            stood[-1:],
+            earlier,
+            edits,
+            facts,
+            next(runs, None),
+            not found.failing_proof,
         )
 
     def _stood(self, found: State) -> list[Sighting]:
         """Where it was confirmed, or else last claimed, unless a seat has claimed it here."""
-        name = found.finding.id
+        name, here = found.finding.id, self.ledger.content.id
+        ruled = any(isinstance(entry, Ruled) for entry in self.ledger.entries[name])
+        if not ruled and self.ledger.claimed_here(name):  # Its own script may have proved it.
+            return [at for at in found.confirmed if at.tree != here]
         if found.confirmed or self.ledger.claimed_here(name):
             return list(found.confirmed)
         return [entry.at for entry in self.ledger.entries[name] if isinstance(entry, Claimed)][-1:]
@@ -197,9 +214,16 @@ class ClaimChecker(Verifiers):
         return [file for edits in known for file in edits] if len(known) == len(others) else None
 
     def _ask_finders(self, found: State) -> list[Asked[Defence]]:
-        """Seats defend what they have just claimed. An earlier blocker has its confirmation."""
+        """Seats defend what they have just claimed. An earlier blocker has its confirmation.
+
+        What was proved takes a second verifier, whatever its seats say.
+        """
         finding = found.finding
-        if found.confirmed or not (self.ledger.claimed_here(finding.id) and finding.rulings):
+        if (
+            found.confirmed
+            or finding.proved
+            or not (self.ledger.claimed_here(finding.id) and finding.rulings)
+        ):
             return []
         context, refutation = self.context(finding), quoting.refutation(finding.rulings[-1])
         text = prompt("rebuttal", subject=self.subject, context=context, refutation=refutation)

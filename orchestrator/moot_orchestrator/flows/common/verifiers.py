@@ -18,7 +18,7 @@ from moot_orchestrator.flows.common import proofs, quoting
 from moot_orchestrator.flows.common.replies import Verification
 from moot_orchestrator.flows.common.run_ledger import RunLedger
 from moot_orchestrator.prompts import Prompts
-from moot_orchestrator.records import ScriptRun, Seat, digest
+from moot_orchestrator.records import ScriptRun, Seat, digest, joined_commands
 from moot_orchestrator.results import Finding
 
 prompt = Prompts(__file__)
@@ -109,12 +109,22 @@ class Verifiers:
         seat: Seat | None,
         confirms: str = "",
         reply: type[Verification] = Verification,
+        audits: bool = False,
     ) -> Asked[Verification]:
         seat, prove = seat or self.verifier(finding), ""
-        if self.proves and seat.repo_access and (ready := environment()):
-            prove = prompt("prove", seconds=f"{ready.timeout:g}")
-        context = self.context(finding)
-        text = prompt("verify", subject=self.subject, context=context, dispute=more, prove=prove)
+        if audits and finding.proof:
+            prove = quoting.tried("audit", finding.proof)
+        elif self.proves and seat.repo_access and (script := quoting.script_rules()):
+            prove = prompt("prove", script=script)
+        text = prompt(
+            "verify",
+            subject=self.subject,
+            severities=quoting.severities(),
+            origin=f"\n{prompt('origin')}" if self.ledger.content.changes else "",
+            context=self.context(finding),
+            dispute=more,
+            prove=prove,
+        )
         return self.ask(finding, seat, text, reply, key, confirms)
 
     def ask(
@@ -166,6 +176,13 @@ class Verifiers:
             return ": no verifier may run the project's code"
         why = proofs.why_unclear(self._probe)
         return why and f", as with an empty script {why}"
+
+    @cached_property
+    def project_tests(self) -> tuple[str, Asked[ScriptRun]] | None:
+        """The test command, and its run on the change. None if there is no such command."""
+        ready = environment()
+        command = joined_commands(ready.recipes, "test") if ready else ""
+        return (command, run_script(command, key=f"{self.prefix}proof/tests")) if command else None
 
     @cached_property
     def _probe(self) -> Asked[ScriptRun]:

@@ -15,7 +15,8 @@ def recheck(request: RecheckRequest) -> Result:
     tree = snapshot()
     assert tree is not None, "a recheck always has a repository"
     runs = proofs.run_again({f"proof/{f.id}": f.proof.script for f in request.findings if f.proof})
-    outcomes = set(map(proofs.outcome, runs))
+    hangs = [bool(f.proof and f.proof.change and f.proof.change.hung) for f in request.findings]
+    outcomes = set(map(proofs.outcome, runs, hangs))
     verdict: Verdict | None = None
     if outcomes != {"passed"}:
         verdict = "REVISE" if "failed" in outcomes else "INCOMPLETE"
@@ -26,9 +27,9 @@ def recheck(request: RecheckRequest) -> Result:
         outcome={
             "proofs": [
                 finding.model_dump(include={"id", "file", "line", "claim"})
-                | {"outcome": proofs.outcome(step), "problem": proofs.why_unclear(step)}
+                | {"outcome": proofs.outcome(step, hung), "problem": proofs.why_unclear(step, hung)}
                 | {"output": _failure(step)}
-                for finding, step in zip(request.findings, runs, strict=True)
+                for finding, step, hung in zip(request.findings, runs, hangs, strict=True)
             ]
         },
     )

@@ -9,7 +9,7 @@ from moot_orchestrator.flows.recheck.options import RecheckOptions
 def prepare(start: Start, options: RecheckOptions) -> Prepared:
     start.seating.require_trust("moot recheck")
     known = start.left_open() if options.findings is None else options.findings
-    standing = [finding for finding in known if finding.stands]
+    standing = [finding for finding in known if finding.stands and finding.origin != "old"]
     proved = tuple(finding for finding in standing if finding.proved and finding.proof)
     if not proved:
         raise InputError(
