@@ -77,3 +77,45 @@ def test_a_dispute_has_a_finding_verified_again_and_approves_nothing_itself(moot
     assert (heard.code, "approves nothing" in heard.out) == (0, True)
     done = moot.json("review", "--seats", "a")
     assert (done.code, done.steps("verify")) == (0, [])
+
+
+ROWS = """
+    PATCH = '''--- a/app.py
+    +++ b/app.py
+    @@
+    -    return total(prices) / len(prices)
+    +    return total(prices) / (len(prices) or 1)
+    '''
+    FAULTY = "grep -q '/ len(prices)' app.py"
+    SCRIPTS = {
+        "regression": f"! {FAULTY}",
+        "hang": f"! {FAULTY} || sleep 60",
+        "old": "grep -q 'or 1' app.py",
+        "new": f"grep -q 'or 1' app.py || {{ {FAULTY} && echo another way; exit 1; }}",
+        "broken": "echo read-only file system; exit 1",
+        "passing": "true",
+    }
+    def reply(step, prompt):
+        if step["role"] == "review":
+            rows = enumerate(SCRIPTS.items(), 1)
+            given = (dict(line=n, proof=s, patch=PATCH) | dict(claim=row) for n, (row, s) in rows)
+            return dict(findings=[claim("") | each for each in given])
+        return dict(status="confirmed", reason="It does", origin="old", groups=[])
+"""
+
+
+def test_each_outcome_of_a_proofs_runs_has_its_meaning(moot):
+    moot.repo.commit("Add mean", {"app.py": SOUND, "moot.toml": "[environment]\ntimeout = 5"})
+    moot.repo.write(CHANGE)
+    moot.script(ROWS)
+    done = moot.json("review", "--seats", "a", "--require-proof")
+    assert {f["claim"]: (f["proved"], f["origin"]) for f in done.report["findings"]} == {
+        "regression": (True, "regression"),
+        "hang": (True, "regression"),
+        "old": (True, "old"),
+        "new": (True, "new"),
+        "broken": (False, None),
+        "passing": (False, None),
+    }
+    [gap] = done.report["gate"]["gaps"]
+    assert (done.code, gap.startswith("the script for app.py:5 showed nothing")) == (1, True)

@@ -57,7 +57,7 @@ def test_a_script_that_fails_on_the_change_and_passes_without_it_proves_a_findin
     assert (proof.change.code, proof.base.code, proof.patched.code) == (1, 0, 0)
     assert (proof.script, proof.change.output) == (PROOF, "half of 6 is 2\n")
     assert "+    echo $(($1 / 2))" in finding.patch
-    assert "One that searches the code's text proves nothing" in review.verifiers[0].prompt
+    assert "One that searches the text" in review.verifiers[0].prompt
 
 
 def test_new_code_is_proved_by_its_patch_and_a_patch_that_does_not_help_is_not_offered(
@@ -84,9 +84,8 @@ def test_new_code_is_proved_by_its_patch_and_a_patch_that_does_not_help_is_not_o
         ("exit 1", "on the base, it fails too"),
         ("exit 0", "it passes on the change"),
         ("grep -q '/ 2' half.sh || no-such-program", "could not start"),
-        ("grep -q '/ 2' half.sh || sleep 60", "ran out of time"),
     ],
-    ids=["always fails", "never fails", "cannot start", "hangs"],
+    ids=["always fails", "never fails", "cannot start"],
 )
 def test_a_script_that_shows_nothing_gets_one_more_try_and_drops_no_finding(review, script, why):
     def verifier(step):
@@ -112,10 +111,8 @@ def test_a_flaky_script_proves_nothing(review, tmp_path, tree, first):
         return CONFIRMED | ({} if "showed nothing" in step.prompt else {"proof": flaky})
 
     [finding] = review(verifier).findings
-    assert (finding.proved, finding.proof.problem) == (
-        False,
-        "it does not give the same result twice",
-    )
+    assert not finding.proved
+    assert finding.proof.problem.endswith("it does not give the same result twice")
 
 
 @pytest.mark.parametrize(("on_both", "verdict"), [(True, "REVISE"), (False, "INCOMPLETE")])
@@ -166,9 +163,26 @@ def test_one_verifier_cannot_rate_a_proved_blocker_down(review, second, verdict)
     assert (report.verdict, report.findings[0].proved) == (verdict, True)
 
 
-def test_require_proof_is_incomplete_where_the_script_lacks_a_library(review):
-    answer = CONFIRMED | {"proof": "python3 -c 'import not_installed'"}
-    assert review(answer, require_proof=True).verdict == "INCOMPLETE"
+@pytest.mark.parametrize("script", ["echo cannot open the fixture; exit 2", "sleep 60"])
+def test_require_proof_is_incomplete_if_a_script_fails_on_every_tree(review, script):
+    def verifier(step):
+        return CONFIRMED | ({} if "showed nothing" in step.prompt else {"proof": script})
+
+    report = review(verifier, require_proof=True)
+    assert (report.verdict, report.gate.gaps) == (
+        "INCOMPLETE",
+        ("the script for half.sh:2 showed nothing: on the base, it fails too",),
+    )
+
+
+@pytest.mark.parametrize("codes", [(1, 0), (0, 1)], ids=["starts to pass", "starts to fail"])
+def test_the_clock_proves_nothing(review, tmp_path, codes):
+    # Whichever runs come first get one result, and all later runs the other.
+    for early in range(1, 4):
+        script = f"echo >>{tmp_path}/{early}; [ $(wc -l <{tmp_path}/{early}) -le {early} ]"
+        script += f" && exit {codes[0]}; exit {codes[1]}"
+        claim = CLAIM | {"claim": f"Wrong in way {early}", "proof": script, "patch": PATCH}
+        assert not any(f.proved for f in review(CONFIRMED | {"groups": []}, [claim]).findings)
 
 
 def test_a_later_review_runs_the_proof_and_pays_verifiers_only_once_it_passes(review, repo):
@@ -238,7 +252,7 @@ def test_require_proof_is_incomplete_if_only_a_base_that_cannot_be_built_could_p
     assert driver.run("changeset", seats="a", require_proof=True).verdict == verdict
 
 
-@pytest.mark.parametrize("lost", ["/base", "/base-2"])
+@pytest.mark.parametrize("lost", ["/base-1", "/base-2"])
 def test_require_proof_is_incomplete_if_a_run_on_the_base_was_lost(review, monkeypatch, lost):
     def run_script(preparation, question, step, run=proofs.run_script):
         if question.key.endswith(lost):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from moot_orchestrator.config.sections import AnyCase
 from moot_orchestrator.engine.replies.parsing import Pooled
@@ -180,9 +180,5 @@ class DismissalCheck(Verification):
 
 class Defence(BaseModel):
     __reply_name__ = "defence"
-    stands: bool = Field(
-        description="True if you keep your claim, and false if you withdraw it",
-        # Models took the shorter name to be about the refutation.
-        validation_alias=AliasChoices("my_claim_stands", "stands"),
-    )
+    stands: bool = Field(description="About your own claim: true keeps it, and false withdraws it")
     argument: Text

@@ -162,7 +162,7 @@ class ClaimChecker(Verifiers):
             at = content.sighting(finding, ruled.ruling, more=ruled.at.files)
             stood = [*(e.at for e in here if isinstance(e, Claimed)), *found.confirmed]
             confirms = reply.status == "confirmed" and reaches(ruled.severity, self.ledger.fail_on)
-            mend = None if confirms else self._edits_since(self._stood(found))
+            mend = None if confirms and reply.origin != "old" else self._edits_since(self._stood(found))
             facts = [e.fact for e in self.ledger.entries[finding.id] if isinstance(e, Disputed)]
             grounds = content.grounds(finding, [*first, ruled.ruling], facts, stood, mend)
             self.ledger.add(ruled.but(at=at, grounds=grounds))
