@@ -100,6 +100,15 @@ def test_a_defect_in_an_added_file_is_never_old(old_bug, repo):
     assert (report.verdict, report.findings[0].origin) == ("REVISE", "new")
 
 
+def test_a_later_base_does_not_make_a_branchs_own_blocker_old(review, repo):  # noqa: F811
+    repo.git("switch", "-c", "work")
+    assert review(CONFIRMED, [OWN]).verdict == "REVISE"
+    repo.commit("Go on", {"half.sh": BROKEN + "echo more\ntrap 'echo last' EXIT\n"})
+    repo.write({"half.sh": BROKEN + "trap 'echo last' EXIT\n"})
+    assert review(OLD, [OWN], base="HEAD").verdict == "REVISE"
+    assert review.verifiers
+
+
 def test_a_finding_is_old_for_one_base_only(old_bug, repo):
     assert old_bug(OLD, [OWN]).verdict == "APPROVED"
     repo.write({"other.txt": "More\n"})

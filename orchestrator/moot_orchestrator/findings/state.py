@@ -3,13 +3,13 @@
 These are all the rules for what lifts a block. They use no git, no store and no model.
 """
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from moot_orchestrator.findings.evidence import Evidence, fails_alike, voids
 from moot_orchestrator.findings.identity import as_made
 from moot_orchestrator.findings.ledger import (
     Applied,
@@ -29,7 +29,6 @@ from moot_orchestrator.findings.ledger import (
     said,
 )
 from moot_orchestrator.findings.verdict import blocks, covers, highest, reaches
-from moot_orchestrator.masking import stands_for
 from moot_orchestrator.records import Severity
 from moot_orchestrator.results import Dismissal, Finding, Origin, ProofRun, Status
 
@@ -148,20 +147,8 @@ def dismissing(entries: Sequence[Entry], name: str, given: Dismissal, tree: str 
     )
 
 
-def fails_alike(one: ProofRun | None, other: ProofRun | None) -> bool:
-    if not (one and other and one.code and one.code == other.code):
-        return False
-    a, b = (re.sub(r"\d+", "", run.output.strip().rpartition("\n")[2]) for run in (one, other))
-    # A run that was read from a pull request's note is masked.
-    return stands_for(a, b) or stands_for(b, a)
-
-
 def _says_gone(entry: Entry) -> bool:
     return isinstance(entry, Applied) and entry.gone
-
-
-def _voids(ruled: Ruled, tried: Tried) -> bool:
-    return bool(ruled.ruling.void) and ruled.proof == tried.id
 
 
 class _Case:
@@ -175,6 +162,7 @@ class _Case:
             for ruled in self.all(Ruled)
             if not ruled.dismissal or (ruled.lapsed and ruled.ruling.status == "confirmed")
         ]
+        self._evidence = Evidence(entries, self._rulings)
 
     def all(self, kind: type[E]) -> list[E]:
         return [entry for entry in self._entries if isinstance(entry, kind)]
@@ -227,12 +215,12 @@ class _Case:
             # A failing proof outweighs a verifier, unless that finds it void or hears a dispute.
             if ruled.dispute or not self._fails_on(ruled.at.tree):
                 return True
-            return self._proof is not None and _voids(ruled, self._proof)
+            return self._proof is not None and voids(ruled, self._proof)
         return ruled.ruling.status == "confirmed" and not self._confirms(ruled)
 
     def _confirms(self, ruled: Ruled) -> bool:
         serious = reaches(ruled.severity, self._now.fail_on)
-        return ruled.ruling.status == "confirmed" and serious and not self._is_old(ruled)
+        return ruled.ruling.status == "confirmed" and serious and not self._evidence.is_old(ruled)
 
     def _holds_it_open(self, ruled: Ruled) -> bool:
         return not (self._lifts(ruled) or self._overruled(ruled))
@@ -255,14 +243,14 @@ class _Case:
     @cached_property
     def _is_blocker(self) -> bool:
         """Whether it takes two verifiers to lift it."""
-        backed = bool(self._ever_proved) or (self._now.debate and len(self._made.seats) > 1)
+        backed = bool(self._evidence.proofs) or (self._now.debate and len(self._made.seats) > 1)
         claimed = reaches(self._made.severity, self._now.fail_on)
         return (backed and claimed) or any(map(self._confirms, self._rulings))
 
     @cached_property
     def _ever_confirmed(self) -> list[Ruled | Tried]:
         rated = {r.at.tree for r in self._rulings if r.ruling.status == "confirmed"}
-        rated |= {r.at.tree for r in self._rulings for t in self._proofs[-1:] if _voids(r, t)}
+        rated |= {r.at.tree for r in self._rulings for t in self._proofs[-1:] if voids(r, t)}
         proofs = [proof for proof in self._proofs if proof.at.tree not in rated]
         return [*(proofs if self._is_blocker else ()), *filter(self._confirms, self._rulings)]
 
@@ -282,7 +270,7 @@ class _Case:
     def _still_lifts(self, ruled: Ruled) -> bool:
         if not (self._lifts(ruled) and self._settles(ruled) and self._is_current(ruled)):
             return False
-        if self._is_old(ruled) and not self._is_still_old(ruled):
+        if self._evidence.is_old(ruled) and not self._is_still_old(ruled):
             return False
         # Under a laxer --fail-on, its first verifier may have agreed, and would not under this one.
         if any(r.at.tree == ruled.at.tree and self._holds_it_open(r) for r in self._rulings):
@@ -301,12 +289,8 @@ class _Case:
     # Proofs.
 
     @cached_property
-    def _ever_proved(self) -> list[Tried]:
-        return [tried for tried in self.all(Tried) if not tried.proof.problem]
-
-    @cached_property
     def _proofs(self) -> list[Tried]:
-        return [tried for tried in self._ever_proved if not self._why_void(tried)]
+        return [tried for tried in self._evidence.proofs if not self._why_void(tried)]
 
     def _why_void(self, tried: Tried) -> str:
         """For a blocker it takes two verifiers, and none that read it and did not say so."""
@@ -339,19 +323,7 @@ class _Case:
         return None if missed or lost else proof
 
     def _run_on(self, tree: str) -> ProofRun | None:
-        return self._run_of(self._proof, tree) if self._proof else None
-
-    def _run_of(self, tried: Tried, tree: str) -> ProofRun | None:
-        if tried.at.tree == tree:
-            return tried.proof.change
-        runs = (r.result for r in self.all(Reran) if (r.proof, r.tree) == (tried.id, tree))
-        return max(runs, key=lambda run: run.code != 0, default=None)
-
-    def _base_runs(self, tried: Tried, base: str) -> list[ProofRun | None]:
-        """None for a run that showed nothing."""
-        runs = [r.base for r in self.all(Reran) if (r.proof, r.base_tree) == (tried.id, base)]
-        runs += [tried.proof.base] if tried.at.base_tree == base else []
-        return [run if run and run.counts else None for run in runs]
+        return self._evidence.run_of(self._proof, tree) if self._proof else None
 
     def _fails_on(self, tree: str) -> bool:
         return fails_alike(self._proof.proof.change if self._proof else None, self._run_on(tree))
@@ -362,7 +334,7 @@ class _Case:
             later = [
                 o for o in offers if self._order[o.id] > self._order[proof.id] and not o.by_seat
             ]
-            offers = later if any(_voids(ruled, proof) for ruled in self._rulings) else []
+            offers = later if any(voids(ruled, proof) for ruled in self._rulings) else []
         scripts = [offer for offer in offers if offer.script]
         # Each seat's script gets its turn, until a verifier has written one.
         seats = [offer for offer in scripts if offer.by_seat and offer.tree == now.tree]
@@ -383,40 +355,24 @@ class _Case:
 
     # Origins.
 
-    @cached_property
-    def _undoubted(self) -> Tried | None:
-        """The last proof, unless any verifier has called it void."""
-        last = self._ever_proved[-1] if self._ever_proved else None
-        return None if last and any(_voids(ruled, last) for ruled in self._rulings) else last
-
-    def _fails_before(self, tree: str, base: str) -> bool:
-        """Whether its proof fails on that base as it does on that tree."""
-        if (tried := self._undoubted) is None:
-            return False
-        runs = self._base_runs(tried, base)
-        return bool(runs) and all(fails_alike(self._run_of(tried, tree), run) for run in runs)
-
-    def _is_old(self, ruled: Ruled) -> bool:
-        """A verifier's word counts only with a run that bears it out."""
-        said = ruled.ruling.origin == "old" and not ruled.at.added
-        return said and self._fails_before(ruled.at.tree, ruled.at.base_tree)
-
     def _is_still_old(self, ruled: Ruled) -> bool:
         now, run = self._now, self._run_on(self._now.tree)
-        same = run is None or not run.code or self._fails_before(now.tree, now.base_tree)
+        same = run is None or not run.code or self._evidence.fails_before(now.tree, now.base_tree)
         return ruled.at.base_tree == now.base_tree and same
 
     @property
     def _base_is_unrun(self) -> bool:
         """Only a finding that was old depends on its run on the base."""
-        old = any(map(self._is_old, self._rulings))
-        return bool(old and self._proof and not self._base_runs(self._proof, self._now.base_tree))
+        old = any(map(self._evidence.is_old, self._rulings))
+        return bool(
+            old and self._proof and not self._evidence.base_runs(self._proof, self._now.base_tree)
+        )
 
     def _origin(self, shown: Sequence[Ruled]) -> Origin | None:
         """Unless it is old. A run outweighs what a verifier says."""
         for tried in self._proofs[-1:]:
             for base in (self._now.base_tree, tried.at.base_tree):
-                if runs := [run for run in self._base_runs(tried, base) if run]:
+                if runs := [run for run in self._evidence.base_runs(tried, base) if run]:
                     return "new" if runs[-1].code else "regression"
         said = [r.ruling.origin for r in shown if r.ruling.origin in ("regression", "new")]
         return said[-1] if said else "new" if self.all(Claimed)[-1].at.added else None
@@ -442,15 +398,17 @@ class _Case:
         """Whether the first verifier would have lifted it, on a ground that its proof leaves."""
         first = [r for r in self._rulings if r.at.tree == second.at.tree and not r.final]
         if self._fails_on(second.at.tree):
-            return any(self._lifts(r) and (r.ruling.void or self._is_old(r)) for r in first)
+            return any(
+                self._lifts(r) and (r.ruling.void or self._evidence.is_old(r)) for r in first
+            )
         return not (first and all(r.ruling.void and self._confirms(r) for r in first))
 
     def _lifted(self, lift: Ruled) -> State:
         agreeing = [r for r in self._rulings if r.at.tree == lift.at.tree and self._lifts(r)]
         both = agreeing[-2:] if lift.final else [lift]
-        old = all(map(self._is_old, both))
+        old = all(map(self._evidence.is_old, both))
         if not old:  # Then the other one says why it does not block.
-            both = [ruled for ruled in both if not self._is_old(ruled)]
+            both = [ruled for ruled in both if not self._evidence.is_old(ruled)]
         ratings = [ruled.severity for ruled in both if ruled.ruling.status == "confirmed"]
         # A lower rating and a refutation differ on the defect, and agree that it does not block.
         status: Status = "confirmed" if len(ratings) == len(both) else "contested"
