@@ -33,7 +33,7 @@ UNCUT = 10_000
 MAX_REPORT_BYTES = 100_000_000
 
 STATS_RUNS = 200
-COUNTS = ("runs", "alone", "unique", "shared", "refuted", "dismissed")
+COUNTS = ("runs", "alone", "unique", "shared", "old", "refuted", "dismissed")
 PLURALS = {"seat": "seats", "model": "models", "repository": "repositories", "user": "users"}
 NO_RUNS = "There are no runs yet. `moot review` starts one."
 
@@ -191,6 +191,8 @@ def stats(
         say(NO_RUNS)
     else:
         counts = [name for name in COUNTS if by == "seat" or name != "unique"]
+        if not any(score.old for score in scores):
+            counts.remove("old")
         head = [*LABELS[by], *counts, "time", "cost"]
         scope = f"Over {count(len(runs), 'run')}."
         if more:

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 from rich.console import Console
 
-from moot.reports.blocks import Block, clean
+from moot.reports.blocks import Block, clean, for_logs
 from moot.reports.formats import text
 from moot.reports.views.document import last_screen, view
 from moot.service.options import STANDARD_OUTPUT, ReportOptions, save_text
@@ -20,7 +20,7 @@ from moot_orchestrator.results import Report
 
 def say(message: str) -> None:
     try:
-        print(text.for_logs(clean(message)), file=sys.stderr, flush=True)
+        print(for_logs(clean(message)), file=sys.stderr, flush=True)
     except OSError:
         # A closed terminal must not stop a run from being wound up.
         _give_up(sys.stderr)

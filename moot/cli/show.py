@@ -9,6 +9,7 @@ import typer
 from moot.cli.flags import with_flags
 from moot.cli.output import display, emit, say, write
 from moot.clients.connect import connect, open_vault
+from moot.reports.blocks import for_logs
 from moot.reports.folder import export as write_folder
 from moot.reports.formats import as_json, markdown, text
 from moot.reports.views.document import finding_view
@@ -58,7 +59,7 @@ def _emit_finding(report: Report, finding: Finding, shown: ReportOptions) -> Non
     if shown.format == "json":
         content = as_json({"run": report.run} | finding.model_dump(mode="json"))
     elif shown.format == "markdown":
-        content = text.for_logs(markdown.write(blocks))
+        content = for_logs(markdown.write(blocks))
     elif shown.format == "text":
         content = text.plain(blocks)
     else:

@@ -10,6 +10,7 @@ from moot.reports.blocks import Block, Bullets, Code, Heading, Line, Paragraph, 
 from moot.reports.formats import alerts, markdown
 from moot.reports.views import findings as views
 from moot.reports.views.frame import ending, seats_and_notes
+from moot.reports.views.proofs import project_tests
 from moot.reports.views.words import badge, count, qualifier
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.findings.ledger import Noted
@@ -44,11 +45,13 @@ def comment(finding: Finding, suggestion: str = "", covers: str | None = None) -
         state_words = "no longer found"
     if finding.dismissed_by:
         state_words += f" by {finding.dismissed_by}"
+    state_words = views.marks(state_words, views.origin_label(finding))
     mark = Paragraph([badge(finding.severity), f", {state_words} ", Span(finding.id, "code")])
     shown = finding.but(excerpt=None, patch=None if suggestion else finding.patch)
     parts = [_part(mark), *map(_part, _essentials(shown))]
     if suggestion:
         parts.append(Part(f"With this change, the proof passes:\n\n{suggestion}\n"))
+        parts += map(_part, project_tests(finding))
     fold = "Proof" if finding.proved else "Evidence"
     parts += [_part(block, fold=fold) for block in _evidence(shown)]
     return _fit(Note(findings=(of_comment(finding),), covers=covers), parts)
@@ -72,9 +75,9 @@ def summary(
     if shortfalls:
         opening.append(Paragraph("Part of this review was not done, so it approves nothing."))
     opening += map(Paragraph, (*report.caveats, *remarks))
-    parts = [_part(*opening), _part(Bullets([clip(reason, 300) for reason in shortfalls]))]
+    parts = [_part(*opening), _part(Bullets([clip(reason, 1000) for reason in shortfalls]))]
 
-    standing = [finding for finding in report.findings if finding.stands]
+    standing = views.against_change(report.findings)
     blockers = [finding for finding in standing if alerts.level(finding, report) == "error"]
     others = [finding for finding in standing if alerts.level(finding, report) != "error"]
     if blockers:
@@ -85,6 +88,8 @@ def summary(
         items = [f"{listed(paths[why])} ({clip(why, 300)})" for why in reasons]
         parts.append(_part(Heading("Not reviewed"), Bullets(items)))
     parts += _listed(others, inline, f"Findings that do not block ({len(others)})")
+    old = list(filter(views.is_old, report.findings))
+    parts += _listed(old, inline, f"{views.OLD_HEADING} ({len(old)})")
     closed = report.but(findings=tuple(f for f in report.findings if not f.stands), seats=())
     parts += [_part(block, fold="Closed findings") for block in views.findings(closed)]
     facts = [*seats_and_notes(report), *list(ending(report.but(caveats=(), detail="")))[1:]]
@@ -121,7 +126,8 @@ def _listed(findings: Sequence[Finding], inline: Collection[str], fold: str = ""
     """One line for a finding that has a comment, and all of any other."""
     for finding in sorted(findings, key=lambda finding: finding.id not in inline):
         label: list[str | Span] = [badge(finding.severity), " ", views.place_label(finding)]
-        name = Span(f"{finding.status}, {views.basis(finding)}, "), Span(finding.id, "code")
+        facts = views.marks(finding.status, views.basis(finding), views.origin_label(finding))
+        name = Span(f"{facts}, "), Span(finding.id, "code")
         if finding.id in inline:
             claim = clip(" ".join(finding.claim.split()), 160)
             yield _part(Bullets([[*label, f" {claim} (", *name, ")"]]), fold=fold)

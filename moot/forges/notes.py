@@ -120,7 +120,7 @@ def masked_ledger(ledger: Noted) -> Noted:
 
 def of_comment(finding: Finding) -> Finding:
     """Enough to know a comment's finding again, even if the summary was never posted."""
-    facts = finding.model_dump(include={"status", "anchored"})
+    facts = finding.model_dump(include={"status", "anchored", "origin"})
     facts["history"] = "resolved" if finding.history == "resolved" else None
     short = _shortened(said(finding).but(claims=finding.claims[:COMMENT_CLAIMS]))
     return short.but(**facts, excerpt=finding.excerpt, position=finding.position)

@@ -7,6 +7,7 @@ from moot.forges.base import Comment, Denied, Forge, ForgeError, Inline, Request
 from moot.forges.notes import Note, fitted, read_note
 from moot.forges.patches import Suggestion, suggestion
 from moot.reports.formats import alerts
+from moot.reports.views.findings import is_old
 from moot.reports.views.words import count
 from moot_orchestrator.findings import old_formats
 from moot_orchestrator.findings.ledger import Claimed, Dismissed, Entry, Noted, by_finding, entry_id
@@ -115,7 +116,7 @@ class PostedReview:
     def _deserves_comment(self, finding: Finding, report: Report) -> bool:
         blocks = alerts.level(finding, report) == "error"
         severe = reaches(finding.severity, self._forge.host.inline_from)
-        return finding.anchored and finding.stands and (blocks or severe)
+        return finding.anchored and finding.stands and not is_old(finding) and (blocks or severe)
 
     def _inline(self, finding: Finding, report: Report, hunks: Sequence[range]) -> Inline:
         offered = self._suggestion(finding, report)
@@ -126,7 +127,9 @@ class PostedReview:
         return Inline(file=finding.file, line=finding.line, body=bodies.comment(finding))
 
     def _suggestion(self, finding: Finding, report: Report) -> Suggestion | None:
-        wanted = self._forge.suggestion and _needs_work(finding)
+        # A patch that breaks a test must not be one click away from a commit.
+        breaks = finding.proof and finding.proof.tests == "broken"
+        wanted = self._forge.suggestion and _needs_work(finding) and not breaks
         return suggestion(finding, report.target.digest) if wanted else None
 
     def _fenced(self, offered: Suggestion) -> str:
@@ -192,7 +195,7 @@ class PostedReview:
 
 
 def _needs_work(finding: Finding) -> bool:
-    return finding.stands and finding.history != "resolved"
+    return finding.stands and not is_old(finding) and finding.history != "resolved"
 
 
 def _aliases(entry: Entry) -> tuple[str, ...]:

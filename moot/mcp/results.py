@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from moot.reports.blocks import clean
-from moot.reports.views.findings import gate_of
+from moot.reports.views.findings import against_change, gate_of, is_old
 from moot_orchestrator.findings.verdict import can_block
 from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Finding, Gate, Report
@@ -58,7 +58,7 @@ def summary(report: Report, outdated: Sequence[str] | None = ()) -> Json:
     if report.state == "running":  # Its findings are not verified yet, and may still be refuted.
         return result
     gate = gate_of(report) or Gate()
-    standing = [f for f in report.findings if f.stands]
+    standing, old = against_change(report.findings), list(filter(is_old, report.findings))
     blockers = [finding for finding in standing if can_block(finding, gate)]
     others = [f for f in standing if not can_block(f, gate) and f.severity != "nit"]
     dismissed = [finding for finding in report.findings if finding.status == "dismissed"]
@@ -67,6 +67,7 @@ def summary(report: Report, outdated: Sequence[str] | None = ()) -> Json:
         "blocking": len(blockers),
         "other": len(others),
         "nits": len(standing) - len(blockers) - len(others),
+        "old": len(old),
         "refuted": sum(finding.status == "refuted" for finding in report.findings),
         "dismissed": len(dismissed),
         "resolved": len(resolved),
@@ -79,6 +80,7 @@ def summary(report: Report, outdated: Sequence[str] | None = ()) -> Json:
         "title": report.title,
         "blockers": list(map(_row, blockers)),
         "other_findings": list(map(_row, others)),
+        "old_findings": list(map(_row, old)),
         "dismissed": [_closed(finding) | {"by": finding.dismissed_by} for finding in dismissed],
         "resolved": list(map(_closed, resolved)),
         "not_done": [*filter(None, [report.detail]), *gate.gaps],
@@ -149,13 +151,17 @@ def _status(report: Report, outdated: Sequence[str] | None) -> str:
 
 def _row(finding: Finding) -> Json:
     row = finding.model_dump(
-        include={"id", "file", "line", "severity", "status", "proved", "claim"}
+        include={"id", "file", "line", "severity", "status", "proved", "origin", "claim"}
     )
-    return row | ({"has_patch": True} if finding.patch else {})
+    if finding.patch:
+        row["has_patch"] = True
+        if finding.proof and finding.proof.tests:
+            row["tests_with_patch"] = finding.proof.tests
+    return row
 
 
 def _closed(finding: Finding) -> Json:
-    return finding.model_dump(include={"id", "claim", "reason"})
+    return finding.model_dump(include={"id", "origin", "claim", "reason"})
 
 
 def _unconfined(report: Report) -> list[str]:

@@ -11,6 +11,7 @@ Style = Literal["", "strong", "dim", "code", "good", "warn", "bad"]
 
 # Control characters, and those that reorder or hide the text around them.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 class Span(NamedTuple):
@@ -63,10 +64,14 @@ class Code:
     mark: int | None = None
     labels: Sequence[str] = ()
     """What to show in place of each line's number."""
+    exact: bool = False
+    """Whether it is there to be copied, so that no format may wrap or indent it, or lose a tab."""
+    whole_in: str = ""
+    """The command that shows all of it, if a short report may give only its end."""
 
     def lines(self) -> list[tuple[str, str, bool]]:
         """Each line's gutter, its text, and whether it is the marked one."""
-        texts = clean(self.text).expandtabs(4).split("\n")
+        texts = (clean(self.text) if self.exact else clean(self.text).expandtabs(4)).split("\n")
         if self.start is None:
             return [("", text, False) for text in texts]
         width = len(str(self.start + len(texts)))
@@ -87,6 +92,26 @@ Block = Heading | Paragraph | Fields | Bullets | Table | Code
 def clean(text: str) -> str:
     """The text with its secrets masked, and whatever a terminal would act on spelled out."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], mask(text).replace("\r\n", "\n"))
+
+
+def for_logs(text: str) -> str:
+    """CI systems obey a log line that starts with `::`, or holds `##[` or `##vso[`."""
+    return re.sub(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\w*\[)", r"\1\2 ", text)
+
+
+def for_margin(text: str) -> str:
+    """A terminal's margin is where the verdict stands, so no other line there may read like it."""
+    return re.sub(r"(?m)^(?=APPROVED\b)", "  ", text)
+
+
+def can_be_copied(text: str) -> bool:
+    """Whether every format can show it unchanged. Markdown breaks up a long run of backticks."""
+    return for_margin(for_logs(clean(text))) == text and "`" * 100 not in text
+
+
+def without_colours(output: str) -> str:
+    """Runs that an earlier version stored still have the codes."""
+    return _COLOUR.sub("", output)
 
 
 def one_line(text: str) -> str:

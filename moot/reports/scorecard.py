@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, computed_field
 
 from moot_orchestrator.records import Record, Severity, Usage, Verdict
-from moot_orchestrator.results import Status
+from moot_orchestrator.results import Origin, Status
 
 CONFIDENCE = 0.95
 ScorecardFormat = Literal["text", "json", "markdown", "html"]
@@ -54,6 +54,7 @@ class FindingScore(Record):
     severity: Severity
     status: Status
     proved: bool
+    origin: Origin | None = None
     claimed_to_block: bool
     blocks: bool
 

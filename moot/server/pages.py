@@ -12,6 +12,7 @@ from fastapi import APIRouter, Query, Response
 from moot.clients.base import Client, read_reports
 from moot.clients.direct import STATUSES
 from moot.reports.views import outline
+from moot.reports.views.findings import against_change
 from moot.server import actions, api, run_pages
 from moot.server.layout import page
 from moot.server.state import SignedIn
@@ -102,7 +103,7 @@ def _number(pull_request: str) -> int | None:
 
 
 def _counts(report: Report) -> Counter[str]:
-    standing = [finding for finding in report.findings if finding.stands]
+    standing = against_change(report.findings)
     return Counter(
         standing=len(standing),
         new=sum(finding.history == "new" for finding in standing),

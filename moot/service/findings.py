@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from moot.clients.base import Client
+from moot.reports.views.proofs import TESTS
 from moot.service.runs import Surroundings
 from moot_orchestrator.changes.snapshot import freeze_tree
 from moot_orchestrator.changes.working import apply_patch
@@ -84,6 +85,8 @@ def apply_finding(
         )
     changed = apply_patch(where.vault, now, finding.patch, cwd, add_ignored=False)
     where.tell(f"Applied to {', '.join(changed)}. To run its proof: moot recheck")
+    if finding.proof.tests == "broken":
+        where.tell(f"Warning: {TESTS['broken'].text} To see which: moot show {finding.id}")
 
 
 def _edited_since(where: Surroundings, now: Snapshot, finding: Finding) -> bool:

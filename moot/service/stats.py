@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from moot.clients.base import Client, read_reports
+from moot.reports.views.findings import is_old
 from moot_orchestrator.records import Record, Run, Usage
 from moot_orchestrator.results import Report, Status
 
@@ -21,7 +22,7 @@ FIRST_LIST = 250
 
 
 class Score(Record):
-    """One row. Each of its findings is either alone, shared, refuted or dismissed."""
+    """One row. Each of its findings is either alone, shared, old, refuted or dismissed."""
 
     seat: str = ""
     model: str = ""
@@ -33,6 +34,8 @@ class Score(Record):
     unique: int = 0
     """Those of `alone` that no other seat made either."""
     shared: int = 0
+    old: int = 0
+    """Findings that stand, but that the base has too."""
     refuted: int = 0
     dismissed: int = 0
     runs: int = 0
@@ -66,7 +69,7 @@ class _Sighting(NamedTuple):
     created: float
     finished: bool
     id: str
-    status: Status
+    status: Status | Literal["old"]
     known: bool
     """Whether an earlier review handed it on."""
     claims: list[tuple[int, _Sitter]]
@@ -110,9 +113,8 @@ def scorecard(reports: Iterable[Report], by: Grouping = "seat") -> list[Score]:
             claims = [(hash(c.claim), sitters[c.seat]) for c in finding.claims if c.seat in sitters]
             known = finding.history in ("still_open", "not_reexamined")
             finished = report.state == "finished"
-            sightings.append(
-                _Sighting(report.created, finished, finding.id, finding.status, known, claims)
-            )
+            status: Status | Literal["old"] = "old" if is_old(finding) else finding.status
+            sightings.append(_Sighting(report.created, finished, finding.id, status, known, claims))
     for row, counts in _count(sightings, same, by).items():
         scores[row] = scores[row].but(**counts)
     order = sorted(scores, key=lambda row: (-scores[row].alone, -scores[row].shared, row))
@@ -178,7 +180,7 @@ def _count(
             company[finding, finder.row(by)] |= others
     counts: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     for (finding, row), others in company.items():
-        if latest[finding] in ("refuted", "dismissed"):
+        if latest[finding] in ("old", "refuted", "dismissed"):
             counts[row][latest[finding]] += 1
         else:
             counts[row]["shared" if "model" in others else "alone"] += 1

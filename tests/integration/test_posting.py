@@ -59,6 +59,7 @@ def test_only_standing_findings_on_lines_of_githubs_diff_get_a_comment(github, p
         finding("big", file="big.py", claim="Claim big."),
         finding("lost", anchored=False, claim="Claim lost."),
         finding("no", status="refuted", claim="Claim refuted."),
+        finding("old", origin="old", claim="Claim old."),
     ]
     post(*findings)
     assert [comment["line"] for comment in github.comments] == [3, 9, 33]

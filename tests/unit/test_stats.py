@@ -27,7 +27,9 @@ def test_each_finding_is_in_one_count_of_each_seat_that_made_it():
         finding("3", "ab"),
         finding("4", "ab", status="refuted"),
         finding("5", "b", status="dismissed"),
+        finding("6", "b", origin="old"),
     ]
+    assert [score.old for score in scorecard([run(1, *findings)])] == [0, 1]
     assert counts([run(1, *findings)]) == {"a": (2, 1, 1, 0), "b": (0, 1, 1, 1)}
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from moot.reports.blocks import Block, Bullets, Paragraph, clean, one_line
 from moot.reports.formats import markdown
-from moot.reports.views.findings import detail, place_label
+from moot.reports.views.findings import detail, is_old, marks, origin_label, place_label
 from moot_orchestrator import VERSION
 from moot_orchestrator.findings.verdict import can_block
 from moot_orchestrator.results import Finding, Gate, Report
@@ -41,7 +41,7 @@ def level(finding: Finding, report: Report) -> Level:
     """A finding is an error if it is severe enough to block approval."""
     if can_block(finding, report.gate or Gate()):
         return "error"
-    return "note" if finding.severity == "nit" else "warning"
+    return "note" if finding.severity == "nit" or is_old(finding) else "warning"
 
 
 def location(finding: Finding, report: Report) -> tuple[str, int]:
@@ -108,7 +108,7 @@ def sarif(report: Report) -> dict[str, Any]:
             "target": report.target.model_dump(),
             **{
                 status: [
-                    finding.model_dump(include={"id", "file", "line", "claim", "reason"})
+                    finding.model_dump(include={"id", "file", "line", "claim", "reason", "origin"})
                     for finding in report.findings
                     if finding.status == status
                 ]
@@ -121,11 +121,12 @@ def sarif(report: Report) -> dict[str, Any]:
 
 def _sarif_result(finding: Finding, report: Report) -> dict[str, Any]:
     elsewhere = f" (Names {finding.place or 'no place'}, not in the reviewed content.)"
+    claim = f"Old defect: {finding.claim}" if is_old(finding) else finding.claim
     result: dict[str, Any] = {
         "ruleId": RULE["id"],
         "level": level(finding, report),
         "message": {
-            "text": _sarif_text(finding.claim + ("" if finding.anchored else elsewhere)),
+            "text": _sarif_text(claim + ("" if finding.anchored else elsewhere)),
             "markdown": _literal_braces(markdown.write(message(finding))),
         },
         # GitHub reads only the second. A hash of the line alone would let the dismissal of one
@@ -137,7 +138,7 @@ def _sarif_result(finding: Finding, report: Report) -> dict[str, Any]:
         "suppressions": [],
         "properties": {
             **finding.model_dump(include={"severity", "status", "anchored", "aliases"}),
-            **finding.model_dump(include={"proved", "proof", "patch"}),
+            **finding.model_dump(include={"origin", "proved", "proof", "patch"}),
             "seats": finding.seats,
         },
     }
@@ -209,7 +210,8 @@ def codequality(report: Report) -> list[dict[str, Any]]:
     """GitLab's Code Quality format."""
     issues = []
     for finding in (f for f in report.findings if f.stands):
-        text = f"{finding.claim} ({finding.severity}, {finding.status}, {finding.id})"
+        facts = marks(finding.severity, finding.status, origin_label(finding), finding.id)
+        text = f"{finding.claim} ({facts})"
         if not finding.anchored:
             text += f" It names {finding.place or 'no place'}, not in the reviewed content."
         place = location(finding, report)

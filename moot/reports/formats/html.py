@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from moot.reports.blocks import Code, clean, spans
-from moot.reports.views import evidence, findings, frame, listing, outline, revisions, words
+from moot.reports.views import evidence, findings, frame, listing, outline, proofs, revisions, words
 from moot.reports.views.listing import Wanted
 from moot.reports.views.timeline import live_seats, timeline
 from moot_orchestrator.changes.records import Change
@@ -58,7 +58,8 @@ def environment(*packages: str) -> jinja2.Environment:
     )
     templates.globals |= {"style": STYLE.text, "kind": lambda block: type(block).__name__}
     templates.globals |= {"count": words.count, "badge": words.badge, "evidence": evidence}
-    templates.globals |= {"basis": findings.basis, "proof": findings.proof}
+    templates.globals |= {"basis": findings.basis, "proof": proofs.proof}
+    templates.globals |= {"origins": findings.ORIGINS, "old_heading": findings.OLD_HEADING}
     templates.globals |= {"place_remark": findings.place_remark, "result_of": outline.result}
     templates.filters |= {"spans": spans, "duration": words.duration, "cost": words.cost}
     templates.filters |= {
@@ -106,7 +107,7 @@ def run_page(
         "question": outline.question(report),
         "answer": outline.sections(answer),
         "revision": revision,
-        "revision_diff": revision and Code(revision.diff.removesuffix("\n"), "diff"),
+        "revision_diff": revision and Code(revision.diff.removesuffix("\n"), "diff", exact=True),
         "applying": [block for block in applying if not isinstance(block, Code)],
         "sections": sections,
         "voices": outline.voices(sections),

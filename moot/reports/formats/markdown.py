@@ -14,9 +14,9 @@ from moot.reports.blocks import (
     Paragraph,
     Span,
     Table,
+    for_logs,
     spans,
 )
-from moot.reports.formats.text import for_logs
 from moot.reports.views.document import view
 from moot_orchestrator.results import Report
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from moot.reports.blocks import for_logs
 from moot.reports.formats import as_json, markdown, text
 from moot.reports.scorecard import DryRun, PanelScore, Scorecard, ScorecardFormat, Share
 from moot.reports.views import scorecard as views
@@ -45,7 +46,7 @@ def render(document: Scorecard | DryRun, format: ScorecardFormat) -> str:
     if format == "json":
         return as_json(document.model_dump(mode="json"))
     if format == "markdown":
-        return text.for_logs(markdown.write(views.view(document)))
+        return for_logs(markdown.write(views.view(document)))
     return _page(document) if format == "html" else text.plain(views.view(document))
 
 

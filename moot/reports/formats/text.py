@@ -1,11 +1,11 @@
 """Blocks for a terminal, or as plain text."""
 
 import io
-import re
 from collections.abc import Iterable
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
+from rich.segment import Segment, Segments
 from rich.table import Table as Grid
 from rich.text import Text
 
@@ -19,6 +19,8 @@ from moot.reports.blocks import (
     Paragraph,
     Span,
     Table,
+    for_logs,
+    for_margin,
     spans,
 )
 from moot.reports.views.document import Detail, view
@@ -43,24 +45,38 @@ def render(report: Report, detail: Detail = "brief") -> str:
 
 
 def plain(blocks: Iterable[Block], width: int = WIDTH) -> str:
-    page = io.StringIO()
-    show(blocks, Console(file=page, width=width, color_system=None, force_terminal=False))
-    return for_logs("".join(f"{line.rstrip()}\n" for line in page.getvalue().splitlines()))
-
-
-def for_logs(text: str) -> str:
-    """CI systems obey a log line that starts with `::`, or holds `##[` or `##vso[`."""
-    return re.sub(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\w*\[)", r"\1\2 ", text)
+    console = Console(file=io.StringIO(), width=width, color_system=None, force_terminal=False)
+    parts = []
+    for number, block in enumerate(blocks):
+        with console.capture() as printed:
+            _print(block, console, first=not number)
+        # Rich pads its lines, but a space at the end of a script's or a patch's line is content.
+        exact = isinstance(block, Code) and block.exact
+        lines = printed.get().splitlines()
+        parts += [f"{line if exact else line.rstrip()}\n" for line in lines]
+    return for_logs("".join(parts))
 
 
 def show(blocks: Iterable[Block], console: Console) -> None:
     for number, block in enumerate(blocks):
-        if number and isinstance(block, Heading):
-            console.print()
-        # Prose is hard to read in long lines, but a row that must be cut needs all the room.
-        cut = isinstance(block, Table) and block.shrink
-        width = console.width if cut else min(console.width, WIDTH + 20)
-        console.print(_draw(block, console, width), width=width)
+        _print(block, console, first=not number)
+
+
+def _print(block: Block, console: Console, first: bool) -> None:
+    if isinstance(block, Code) and block.exact:
+        # Rich would wrap a Text and expand its tabs. A terminal's own wrapping is not copied.
+        segments = [Segment.line()]
+        for _, text, _ in block.lines():
+            style = console.get_style(_code(text, False, block.language).style or "none")
+            segments += [Segment(for_margin(text), style), Segment.line()]
+        console.print(Segments([*segments, Segment.line()]), crop=False)
+        return
+    if isinstance(block, Heading) and not first:
+        console.print()
+    # Prose is hard to read in long lines, but a row that must be cut needs all the room.
+    cut = isinstance(block, Table) and block.shrink
+    width = console.width if cut else min(console.width, WIDTH + 20)
+    console.print(_draw(block, console, width), width=width)
 
 
 def styled(line: Line, base: str = "") -> Text:
@@ -71,7 +87,7 @@ def styled(line: Line, base: str = "") -> Text:
 def _draw(block: Block, console: Console, width: int) -> RenderableType:
     match block:
         case Heading(text, level):
-            # Only headings start at the margin, so a second line could be mistaken for the verdict.
+            # A second line at the margin could be mistaken for the verdict.
             joined: Line = [Span(part.text.replace("\n", " "), part.style) for part in spans(text)]
             whole = styled(joined, "bold underline" if level == 2 else "bold")
             return Text("\n" + " " * INDENT).join(whole.wrap(console, max(width - INDENT, 1)))

@@ -15,6 +15,7 @@ from moot.reports.blocks import (
     Table,
     one_line,
 )
+from moot.reports.views.findings import against_change, is_old, origin_label
 from moot.reports.views.words import badge, cost, count, duration
 from moot_orchestrator.findings.grouping import LIKE, NEARBY_LINES, likeness, wording
 from moot_orchestrator.findings.identity import same_code
@@ -31,7 +32,7 @@ JUDGMENT = {
     "skeptic_score": "skeptic's score",
     "rounds": "rounds",
 }
-FINDING_FIELDS = {"id", "file", "line", "severity", "status", "proved", "claim"}
+FINDING_FIELDS = {"id", "file", "line", "severity", "status", "proved", "origin", "claim"}
 
 
 @dataclass
@@ -146,10 +147,11 @@ def view(reports: Sequence[Report]) -> Iterator[Block]:
 
 
 def _amounts(report: Report) -> dict[str, object]:
-    standing = sum(f.stands for f in report.findings)
+    standing = len(against_change(report.findings))
     reused = sum(step.cached for step in report.steps)
     return {
         "findings that stand": standing if report.gate or report.findings else None,
+        "old defects": sum(map(is_old, report.findings)) or None,
         "cost": cost(report.usage),
         "tokens": f"{report.usage.tokens:,}" if report.usage.tokens else None,
         "time": duration(report.seconds),
@@ -178,7 +180,8 @@ def _findings(reports: Sequence[Report]) -> Iterator[Block]:
 def _cell(pairing: Pairing, position: int, report: Report) -> Line:
     if finding := pairing.findings.get(position):
         status = "proved" if finding.proved and finding.status == "confirmed" else finding.status
-        return [badge(finding.severity), " ", badge(status)]
+        origin = Span(f", {origin_label(finding)}" if finding.origin else "", "dim")
+        return [badge(finding.severity), " ", badge(status), origin]
     ids = {name for other in pairing.findings.values() for name in (other.id, *other.aliases)}
     earlier = next((old for old in report.earlier if ids & {old.id, *old.aliases}), None)
     return badge(earlier.history) if earlier and earlier.history else "-"

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Literal
 
-from moot.reports.blocks import Block, Bullets, Heading, Line, Paragraph, Span
+from moot.reports.blocks import Block, Bullets, Code, Heading, Line, Paragraph, Span, clean
 from moot.reports.views import findings, frame
 from moot.reports.views.summary import summary
 from moot.reports.views.words import count
@@ -14,6 +15,7 @@ from moot_orchestrator.results import Finding, Report
 
 Detail = Literal["brief", "nits", "all"]
 ERRORS = 5
+OUTPUT_LINES = 6
 
 FAILED = ("failed", "timed_out", "unconfigured")
 Errors = dict[str, list[str]]
@@ -24,7 +26,7 @@ def view(report: Report, detail: Detail) -> Iterator[Block]:
     report = masked(report)
     failures = _errors(report)
     report = _pointing_to(report, failures)
-    account = frame.account(report)
+    account = frame.account(report) if detail == "all" else _outputs_cut(frame.account(report))
     yield from _without_nits(account, report) if detail == "brief" else account
     failed = any(seat.state in FAILED for seat in report.seats)
     if detail == "all" or failed or report.state != "finished":
@@ -62,6 +64,15 @@ def _without_nits(blocks: Iterable[Block], report: Report) -> Iterator[Block]:
                 yield block
                 yield Paragraph(["To show them: ", Span(f"moot show {report.run} --nits", "code")])
         if not hidden:
+            yield block
+
+
+def _outputs_cut(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Code) and block.whole_in and block.text.count("\n") > OUTPUT_LINES:
+            end = clean(block.text).split("\n")[-OUTPUT_LINES:]
+            yield replace(block, text="\n".join([f"[`{block.whole_in}` has the start]", *end]))
+        else:
             yield block
 
 

@@ -88,7 +88,8 @@ def conversation(finding: Finding) -> Iterator[Remark]:
         act = f"(verifier) rules it {ruling.status}" + (
             f" as {ruling.severity}" if ruling.severity else ""
         )
-        yield Remark(verifier, act, ruling.reason, (("Evidence", ruling.evidence),), True)
+        grounds = (("Evidence", ruling.evidence), ("Proof void", ruling.void))
+        yield Remark(verifier, act, ruling.reason, grounds, True)
         for reply in finding.rebuttals if number == 0 else ():
             yield Remark(
                 reply.seat, "stands by it" if reply.stands else "withdraws", reply.argument

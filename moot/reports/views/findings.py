@@ -1,15 +1,22 @@
 """Findings, as any review shows them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from moot.reports.blocks import Block, Bullets, Code, Fields, Heading, Line, Paragraph, Span
+from moot.reports.views.proofs import proof
 from moot.reports.views.words import badge, count
 from moot_orchestrator.config.providers import split_model
 from moot_orchestrator.findings.grouping import wording
 from moot_orchestrator.findings.revisions import REVISES, revision_of, rounds_of
 from moot_orchestrator.findings.verdict import only_read, reaches
-from moot_orchestrator.masking import MARK
-from moot_orchestrator.results import Finding, Gate, Report
+from moot_orchestrator.results import Finding, Gate, Origin, Report
+
+ORIGINS: dict[Origin | None, str] = {
+    "regression": "regression (the change breaks what worked on the base)",
+    "new": "new (the change adds or exposes it)",
+    "old": "old (the base has it too, so it does not block)",
+}
+OLD_HEADING = "Old defects, which do not block"
 
 
 def place_label(finding: Finding) -> str | Span:
@@ -48,6 +55,7 @@ def detail(finding: Finding, models: Mapping[str, str] | None = None) -> Iterato
     rows: list[tuple[str, Line]] = [
         ("Failure", next((claim.failure for claim in finding.claims if claim.failure), "")),
         ("Fix", next((claim.fix for claim in finding.claims if claim.fix), "")),
+        ("Origin", ORIGINS.get(finding.origin, "")),
         ("Found by", _found_by(finding, models or {})),
     ]
     for claim in finding.claims:
@@ -61,6 +69,8 @@ def detail(finding: Finding, models: Mapping[str, str] | None = None) -> Iterato
         label = ruling.status.capitalize() + (f" as {ruling.severity}" if ruling.severity else "")
         if ruling.reason:  # A ruling read back from a pull request has no reason.
             rows += [(label, [ruling.reason, by]), ("Evidence", ruling.evidence)]
+        if ruling.void:
+            rows.append(("Proof void", [ruling.void, by]))
         rows += [
             ("Rebuttal" if reply.stands else "Withdrawn", f"{reply.argument} ({reply.seat})")
             for reply in (finding.rebuttals if number == 0 else ())
@@ -77,30 +87,22 @@ def basis(finding: Finding) -> str:
     return "proved" if finding.proved else "only read"
 
 
-def proof(finding: Finding) -> Iterator[Block]:
-    """The script, what it printed on the change, and the tested patch."""
-    if (run := finding.proof) is None:
-        return
-    if finding.proved:
-        sides = (("on the base", run.base), ("with the patch", run.patched))
-        passing = " and ".join(where for where, side in sides if side and side.code == 0)
-        saw = f"Moot saw this script fail on the change{f', and pass {passing}' if passing else ''}"
-        yield Paragraph([Span("Proved.", "strong"), f" {saw}:"])
-    else:
-        fault = "shows nothing" if run.ran else "could not be tried"
-        yield Paragraph([Span("Not proved.", "strong"), f" This script {fault}: {run.problem}."])
-    yield Code(run.script.rstrip() or "# It held a secret, so it was not kept.", "sh")
-    if run.ran and run.change and run.change.output.strip():
-        yield Paragraph(f"On the change it exited {run.change.code}, and printed:")
-        yield Code(run.change.output.rstrip())
-    if run.patch_problem:
-        yield Paragraph(f"The verifier's patch is not offered. With it, {run.patch_problem}.")
-    if finding.patch:
-        command = Span(f"moot apply --finding {finding.id}", "code")
-        yield Paragraph([Span("Tested patch.", "strong"), " To apply it: ", command])
-        if MARK in finding.patch:
-            yield Paragraph("A secret in it is masked here, so do not copy it.")
-        yield Code(finding.patch.rstrip("\n"), "diff")
+def origin_label(finding: Finding) -> str:
+    """For a list of marks, in which a bare "new" would be taken for the finding's history."""
+    return f"origin: {finding.origin}" if finding.origin else ""
+
+
+def marks(*words: str | None) -> str:
+    return ", ".join(filter(None, words))
+
+
+def is_old(finding: Finding) -> bool:
+    """It stands, but not against the change."""
+    return finding.stands and finding.origin == "old"
+
+
+def against_change(listed: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in listed if finding.stands and not is_old(finding)]
 
 
 def gate_of(report: Report) -> Gate | None:
@@ -117,24 +119,25 @@ def is_nit(finding: Finding, gate: Gate | None) -> bool:
 
 
 def title(finding: Finding, level: int = 3) -> Heading:
-    marks = [finding.status, basis(finding), *filter(None, [finding.history])]
-    tail = Span(f"  {', '.join(marks).replace('_', ' ')}, {finding.id}", "dim")
+    history = finding.history and finding.history.replace("_", " ")
+    tail = Span(f"  {marks(finding.status, basis(finding), history, finding.id)}", "dim")
     return Heading([badge(finding.severity), " ", place_label(finding), tail], level)
 
 
 def findings(report: Report) -> Iterator[Block]:
     gate, models = gate_of(report), models_of(report)
-    standing = [f for f in report.findings if f.status in ("confirmed", "unverified")]
+    own, old = against_change(report.findings), list(filter(is_old, report.findings))
+    standing = [finding for finding in own if finding.status != "contested"]
     unexamined = [
         f for f in report.earlier if f.history == "not_reexamined" and f.status != "dismissed"
     ]
     delivered = sum(seat.state == "delivered" for seat in report.seats)
     sections = {
         "Findings": [finding for finding in standing if not is_nit(finding, gate)],
-        "Disputed": [finding for finding in report.findings if finding.status == "contested"],
+        "Disputed": [finding for finding in own if finding.status == "contested"],
     }
     if not any(sections.values()) and delivered and report.state == "finished":
-        but = " but nits" if standing else " that stands"
+        but = " but nits" if standing else " in the change" if old else " that stands"
         yield Heading("Findings")
         yield Paragraph(f"None{but}, from {count(delivered, 'seat')} that delivered.")
     for name, listed in sections.items():
@@ -145,6 +148,11 @@ def findings(report: Report) -> Iterator[Block]:
         if name == "Findings" and gate and (spared := only_read(standing, gate)):
             yield Paragraph(f"Only proved findings block. Others that stand: {len(spared)}.")
         for finding in listed:
+            yield title(finding)
+            yield from detail(finding, models)
+    if old:
+        yield Heading(f"{OLD_HEADING} ({len(old)})")
+        for finding in old:
             yield title(finding)
             yield from detail(finding, models)
     if nits := [finding for finding in (*standing, *unexamined) if is_nit(finding, gate)]:
@@ -200,5 +208,6 @@ def _brief(finding: Finding) -> Line:
     by = f"{finding.dismissed_by}: " if finding.dismissed_by else ""
     closed = finding.status in ("refuted", "dismissed") or finding.history == "resolved"
     why = f"\n{by}{finding.reason}" if closed and finding.reason else ""
-    source = Span(f" ({', '.join(finding.seats)}; {finding.id})", "dim")
+    facts = marks(origin_label(finding), finding.id)
+    source = Span(f" ({', '.join(finding.seats)}; {facts})", "dim")
     return [Span(finding.place, "code"), f" {finding.claim}", source, Span(why, "dim")]

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, get_args
 
+from moot.reports.views.findings import is_old
 from moot_orchestrator.findings.revisions import rounds_of
 from moot_orchestrator.records import Severity
 from moot_orchestrator.results import Finding, Report, Status
 
 FACETS = ("file", "severity", "status", "model")
 NO_FILE = "(no file)"
-ORDER = (*get_args(Severity), "standing", "proved", *get_args(Status))
+ORDER = (*get_args(Severity), "standing", "old", "proved", *get_args(Status))
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Entry(NamedTuple):
     @property
     def stands(self) -> bool:
         return "standing" in self.facets["status"]
+
+    @property
+    def old(self) -> bool:
+        return "old" in self.facets["status"]
 
 
 def entries(report: Report) -> list[Entry]:
@@ -87,7 +92,8 @@ def _position(value: str) -> tuple[int, str]:
 
 
 def _facets(finding: Finding, models: dict[str, str]) -> dict[str, tuple[str, ...]]:
-    also = {"standing": finding.stands, "proved": finding.proved}
+    old = is_old(finding)
+    also = {"standing": finding.stands and not old, "old": old, "proved": finding.proved}
     return {
         "file": (finding.file or NO_FILE,),
         "severity": (finding.severity,),
@@ -107,4 +113,4 @@ def _texts(finding: Finding) -> Iterator[str]:
     for claim in finding.claims:
         yield from (claim.seat, claim.claim, claim.failure, claim.fix)
     for ruling in finding.rulings:
-        yield from (ruling.reason, ruling.evidence)
+        yield from (ruling.reason, ruling.evidence, ruling.void)

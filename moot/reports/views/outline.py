@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from moot.reports.blocks import Block, Fields, Heading, Line, Paragraph, Span, spans
 from moot.reports.views import decide, diagnose, frame, plan
+from moot.reports.views.findings import against_change
 from moot.reports.views.listing import revises
 from moot.reports.views.words import badge, count
 from moot_orchestrator.findings.revisions import rounds_of
@@ -117,7 +118,7 @@ def _rounds(report: Report) -> Iterator[Block]:
         return
     for number, review in enumerate(reviews, 1):
         what = "the revision" if number > 1 else "the original"
-        standing = sum(f.stands for f in review.findings)
+        standing = len(against_change(review.findings))
         yield Heading([f"Round {number}, {what}: ", badge(review.verdict or "")])
         yield Fields(
             [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from moot.reports.blocks import Block, Code, Heading, Line, Paragraph, Span, Table
+from moot.reports.blocks import Block, Code, Heading, Line, Paragraph, Span, Table, without_colours
 from moot_orchestrator.results import Report, place
 
 OUTCOMES = {
@@ -21,7 +21,7 @@ def body(report: Report) -> Iterator[Block]:
         if row["problem"]:
             yield Paragraph(f"The proof shows nothing, as {row['problem']}.")
         if row["output"].strip():
-            yield Code(row["output"].rstrip())
+            yield Code(without_colours(row["output"]).rstrip())
     if rows and report.verdict is None:
         yield Heading("Every proof passes")
         yield Paragraph("That approves nothing. `moot review` looks at what has changed.")

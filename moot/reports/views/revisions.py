@@ -27,7 +27,7 @@ def rounds(report: Report, review: Callable[[Report], Iterator[Block]]) -> Itera
 
 
 def changes(report: Report, revision: Revision) -> Iterator[Block]:
-    yield Code(revision.diff.removesuffix("\n"), "diff")
+    yield Code(revision.diff.removesuffix("\n"), "diff", exact=True)
     if revision.applied:
         yield Paragraph(Span("This was applied.", "good"))
     elif report.state != "finished":

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from moot.reports.blocks import Block, Fields, Line, Paragraph, Span, Table
-from moot.reports.views.findings import gate_of
+from moot.reports.blocks import Block, Fields, Line, Paragraph, Span, Table, one_line
+from moot.reports.views.findings import against_change, gate_of, is_old
 from moot.reports.views.frame import view_of
 from moot.reports.views.revisions import how_to_apply
 from moot.reports.views.words import QUESTION, badge, count, shortened
@@ -22,7 +22,7 @@ def summary(report: Report) -> Iterator[Block]:
     if answer := getattr(view_of(report.flow), "answer", None):
         yield from answer(report)
     gate = gate_of(report)
-    standing = [f for f in report.findings if f.stands]
+    standing = against_change(report.findings)
     # A user's own flow may have no gate, and give any verdict beside its findings.
     blocked = report.verdict not in ("APPROVED", None)
     blockers = [f for f in standing if blocked and can_block(f, gate or Gate())]
@@ -32,8 +32,10 @@ def summary(report: Report) -> Iterator[Block]:
     if standing:
         tally, many = _tally(standing, blockers), len(blockers) > SCREENFUL
         yield Paragraph([badge(report.verdict or ""), f": {tally}"] if many else tally)
-    yield from _gaps(gate.gaps if gate else ())
-    yield from _next(report, standing, blockers)
+    if old := list(filter(is_old, report.findings)):
+        yield Paragraph(f"Also on the base, and so not blocking: {count(len(old), 'old defect')}.")
+    yield from _gaps(gate or Gate())
+    yield from _next(report, [*standing, *old], blockers)
 
 
 def _row(finding: Finding) -> list[Line]:
@@ -60,11 +62,11 @@ def _tally(standing: Sequence[Finding], blockers: Sequence[Finding]) -> str:
     return " ".join(said)
 
 
-def _gaps(gaps: Sequence[str]) -> Iterator[Block]:
+def _gaps(gate: Gate) -> Iterator[Block]:
     """A REVISE must not hide that part of the review was not done."""
-    rows: list[tuple[str, Line]] = [
-        ("Not done", Span(shortened(gap, QUESTION), "warn")) for gap in gaps[:GAPS]
-    ]
+    # Why a proof is missing is at the end of its sentence.
+    gaps = [one_line(gap) if gate.require_proof else shortened(gap, QUESTION) for gap in gate.gaps]
+    rows: list[tuple[str, Line]] = [("Not done", Span(gap, "warn")) for gap in gaps[:GAPS]]
     if gaps[GAPS:]:
         rows.append(("", f"and {len(gaps) - GAPS:,} more"))
     if rows:

@@ -144,7 +144,7 @@ def _describes(finding: Finding, claims: set[BlindClaim]) -> bool:
 
 def _score_finding(finding: Finding, gate: Gate) -> FindingScore:
     return FindingScore(
-        **finding.model_dump(include={"id", "claim", "severity", "status", "proved"}),
+        **finding.model_dump(include={"id", "claim", "severity", "status", "proved", "origin"}),
         place=finding.place,
         claimed_to_block=any(reaches(claim.severity, gate.fail_on) for claim in finding.claims),
         blocks=blocks(finding, gate),
@@ -188,7 +188,7 @@ def _benchmark(cases: Sequence[CaseScore]) -> Benchmark:
     """
     found = missed = false = 0
     for case in cases:
-        standing = {finding.id for finding in case.findings if finding.status != "refuted"}
+        standing = {f.id for f in case.findings if f.status != "refuted" and f.origin != "old"}
         credited = [next((id for id in d.findings if id in standing), None) for d in case.defects]
         found += len(credited) - credited.count(None)
         missed += credited.count(None)

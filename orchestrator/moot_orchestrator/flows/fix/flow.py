@@ -41,8 +41,8 @@ def fix(request: FixRequest) -> Result:
             return rounds.result()
         draft(rounds.result())
 
-        # The author mends a writable copy.
-        to_mend = standing(findings)
+        # The author mends a writable copy. What the base has too is not this change's to mend.
+        to_mend = [finding for finding in standing(findings) if finding.origin != "old"]
         edit = ask(
             request.author,
             prompt("author", findings=listed(to_mend), fail_on=review.fail_on),

@@ -1,0 +1,79 @@
+"""What Moot ran for a finding: the script, its run on each tree, and the tested patch."""
+
+from collections.abc import Iterator
+
+from moot.reports.blocks import Block, Code, Paragraph, Span, can_be_copied, without_colours
+from moot_orchestrator.masking import MARK
+from moot_orchestrator.results import Finding, Proof, ProofRun
+
+TESTS = {
+    "pass": Span("The project's tests pass with this patch."),
+    "broken": Span("This patch breaks a test of the project that passed without it.", "warn"),
+    "unknown": Span("It is unknown whether this patch breaks one of the project's tests."),
+}
+
+
+def proof(finding: Finding) -> Iterator[Block]:
+    if (tried := finding.proof) is None:
+        return
+    yield _conclusion(tried, finding.proved)
+    if tried.script.strip():
+        yield from _to_copy(finding, tried.script, "sh")
+    else:
+        yield Code("# It held a secret, so it was not kept.", "sh")
+    for where, run in _runs(tried).items() if tried.ran else ():
+        yield from _run(finding, f"{where.capitalize()} it", run)
+    if tried.patch_problem:
+        yield Paragraph(f"Its patch is not offered. With it, {tried.patch_problem}.")
+    if finding.patch:
+        command = Span(f"moot apply --finding {finding.id}", "code")
+        yield Paragraph([Span("Tested patch.", "strong"), " To apply it: ", command])
+        yield from _to_copy(finding, finding.patch, "diff")
+        yield from project_tests(finding)
+
+
+def project_tests(finding: Finding) -> Iterator[Block]:
+    """What the finding's patch does to them, if they were run."""
+    if finding.proof and finding.proof.tests:
+        yield Paragraph(TESTS[finding.proof.tests])
+        if finding.proof.tests_run:
+            yield from _run(finding, "The test command", finding.proof.tests_run)
+
+
+def _runs(tried: Proof) -> dict[str, ProofRun]:
+    runs = {
+        "on the change": tried.change,
+        "on the base": tried.base,
+        "with the patch": tried.patched,
+    }
+    return {where: run for where, run in runs.items() if run}
+
+
+def _conclusion(tried: Proof, proved: bool) -> Paragraph:
+    if proved:
+        passed = (where for where, run in _runs(tried).items() if run.counts and not run.code)
+        also = f", and pass {passing}" if (passing := " and ".join(passed)) else ""
+        failure = "hang" if tried.change and tried.change.hung else "fail"
+        saw = f" Moot saw this script {failure} on the change{also}:"
+        return Paragraph([Span("Proved.", "strong"), saw])
+    fault = "shows nothing" if tried.ran else "could not be tried"
+    fault = "does not show the defect" if tried.passes_on_change else fault
+    return Paragraph([Span("Not proved.", "strong"), f" This script {fault}: {tried.problem}."])
+
+
+def _to_copy(finding: Finding, text: str, language: str) -> Iterator[Block]:
+    if MARK in text:
+        yield Paragraph("A secret in it is masked here, so do not copy it.")
+    elif not can_be_copied(text):
+        command = Span(f"moot show {finding.id} --format json", "code")
+        yield Paragraph(["Some of it is not safe to print as it is, so copy it from: ", command])
+    yield Code(text.removesuffix("\n"), language, exact=True)
+
+
+def _run(finding: Finding, subject: str, run: ProofRun) -> Iterator[Block]:
+    ending = "hung until its time limit" if run.hung else f"exited {run.code}"
+    ending += "" if run.counts else " (which does not count)"
+    output = without_colours(run.output).rstrip()
+    yield Paragraph(f"{subject} {ending}{', and printed:' if output else '.'}")
+    if output:
+        yield Code(output, whole_in=f"moot show {finding.id}")
