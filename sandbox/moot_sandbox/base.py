@@ -70,8 +70,7 @@ class BaseSandbox(ABC):
 
     def is_place(self, name: str) -> bool:
         """Whether this is a folder of the working directory, with no link on the way to it."""
-        path = self.host_workdir / name
-        return os.path.realpath(path) == str(path) and path.is_dir()
+        return is_real_folder(self.host_workdir / name)
 
     @abstractmethod
     def prepare(self) -> None:
@@ -140,6 +139,10 @@ class BaseSandbox(ABC):
             # Linux wakes `accept` on shutdown; macOS refuses that, and wakes it on close.
             with suppress(OSError):
                 listener.shutdown(socket.SHUT_RDWR)
+
+
+def is_real_folder(path: Path) -> bool:
+    return os.path.realpath(path) == str(path) and path.is_dir()
 
 
 def _folder(path: Path) -> Path:

@@ -50,6 +50,8 @@ class Policy:
     `layout.takes_layers` says where that works."""
     beside: Path | None = None
     """A read-only folder, which commands see at `Sandbox.beside`."""
+    inside_beside: Mapping[str, Path] = field(default_factory=dict)
+    """As `inside`, for that folder."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from moot_sandbox import relay
-from moot_sandbox.base import BaseSandbox
+from moot_sandbox.base import BaseSandbox, is_real_folder
 from moot_sandbox.interface import Backend, CommandResult, Policy, SandboxError
 from moot_sandbox.mounts import Mounts
 
@@ -47,10 +47,16 @@ class MountedSandbox(BaseSandbox):
         self.inner_binds = [
             Bind(source, f"{self.workdir}/{name}") for name, source in self.inside.items()
         ]
-        self.inner_binds += self._covers()
         if policy.beside:
             self.beside = BESIDE
-            self.binds.append(Bind(policy.beside.resolve(), self.beside))
+            top = policy.beside.resolve()
+            self.binds.append(Bind(top, self.beside))
+            self.inner_binds += [
+                Bind(source, f"{self.beside}/{name}")
+                for name, source in policy.inside_beside.items()
+                if is_real_folder(top / name)
+            ]
+        self.inner_binds += self._covers()
         if policy.scratch:
             self.binds += [
                 Bind(policy.scratch.resolve() / "home", self.home, writable=True),

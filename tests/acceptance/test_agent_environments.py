@@ -1,7 +1,9 @@
 """What agents and proofs get of a project's environment, on both runners."""
 
 import json
+import os
 import socket
+import subprocess
 from urllib.parse import urlsplit
 
 import pytest
@@ -107,23 +109,32 @@ def test_the_built_in_agent_is_told_what_is_there_and_waits_only_if_it_runs(loca
     heard = {}
 
     def script(request):
-        if "/moot/base" not in json.dumps(request.body["tools"]):
+        if "unverifiable" not in json.dumps(request.body):
+            heard["seat's tools"] = json.dumps(request.body["tools"])
             heard.setdefault("set up", (local.state / "environments").exists())
             return {"findings": [FINDING]}
         if not request.results:
-            command = "cat node_modules/p /moot/base/app.py; echo spoilt >app.py"
-            return Reply(calls=[("run", {"command": command}), ("read", {"path": "app.py"})])
+            runs = [
+                {"command": "cat node_modules/p app.py; echo spoilt | tee app.py >$TMPDIR/kept"},
+                {"command": "cat $TMPDIR/kept built.py", "on_base": True},
+                {"command": "cat app.py"},
+                {"command": "cat $TMPDIR/kept app.py", "reset": True},
+            ]
+            return Reply(calls=[*(("run", run) for run in runs), ("read", {"path": "app.py"})])
         heard.update(tools=json.dumps(request.body["tools"]), results=request.results)
         return {"status": "refuted", "reason": "It cannot happen"}
 
     with MockModel(script) as mock:
         local.keys = mock.env()
         done = local.json("review", "--model", "openai:gpt-5.5")
-    ran, read = heard["results"]
+    ran, base, edited, reset, read = heard["results"]
     assert (done.code, heard["set up"]) == (0, False)
-    assert all(words in heard["tools"] for words in ("45 seconds", "sh check", "/moot/base"))
+    assert all(words in heard["tools"] for words in ("45 seconds", "sh check", "on_base"))
+    assert heard["tools"] == heard["seat's tools"]
     assert all(words in ran for words in ("in node_modules", "installed\ndef total", "[exit 0]"))
-    assert all(words in ran for words in ("cp -R /moot/base/. .", "--configLoader runner"))
+    assert ("spoilt\ndef total" in base, "def mean" in base) == (True, False)
+    assert edited.startswith("spoilt")
+    assert all(words in reset for words in ("spoilt\ndef total", "def mean"))
     assert "def mean" in read
 
 
@@ -165,3 +176,45 @@ def reply(step, prompt):
     outcome = local.json("run", local.folder / "flow.py", "Text", "--seats", "a").report["outcome"]
     assert (outcome["seen"].split(), outcome["passed"]) == (["installed", "made"], [False, True])
     assert outcome["patch"].count("diff --git") == 1
+
+
+@pytest.mark.parametrize("sandbox", ["bwrap", "landlock"])
+@pytest.mark.parametrize("installed", ["borrowed", "set up"])
+def test_a_command_in_the_base_runs_the_bases_code(local, sandbox, installed):
+    install = """
+python3 -m venv --without-pip .venv
+echo "$PWD/src" >"$(echo .venv/lib/python*/site-packages)/project.pth"
+printf '#!%s\\nimport project\\n' "$PWD/.venv/bin/python" >.venv/bin/tool
+chmod +x .venv/bin/tool
+mkdir -p node_modules/runner && ln -s ../src node_modules/own
+echo lent >node_modules/runner/run
+"""
+    files = {".gitignore": ".venv\nnode_modules\n", "install": install}
+    local.repo.commit("Add a project", files | {"src/project.py": "print('old')\n"})
+    local.repo.write({"src/project.py": "print('new')\n"})
+    if installed == "borrowed":
+        subprocess.run(["sh", "install"], cwd=local.repo.path, env={"PATH": os.defpath}, check=True)
+    setup = 'setup = "sh install"' if installed == "set up" else ""
+    build = """build = 'tool >built; echo "cat $PWD/built" >show'"""
+    local.configure(f'[environment]\n{setup}\n{build}\n[sandbox]\nbackend = "{sandbox}"\n')
+    local.script(f"""{SHELL}
+def reply(step, prompt):
+    each = "python -c 'import project'; tool; sh show; python node_modules/own/project.py; "
+    seen = sh(f"PATH=$MOOT_PATH; {{each}} cd {{step['base']}}; {{each}} cat node_*/runner/run")
+    return dict(findings=[claim(seen)], status="refuted", reason="So")
+""")
+    (finding,) = local.json("review", "--seats", "a").report["findings"]
+    assert finding["claim"].split()[:9] == ["new"] * 4 + ["old"] * 4 + ["lent"]
+
+
+def test_a_base_that_does_not_build_is_only_read_and_the_review_goes_on(local):
+    local.configure('[environment]\nbuild = "grep -q mean app.py"')
+    local.script("""
+def reply(step, prompt):
+    said = f"{step['base']} {step['environment']}"
+    return dict(findings=[claim(said)], status="refuted", reason="So")
+""")
+    report = local.json("review", "--seats", "a").report
+    said = report["findings"][0]["claim"]
+    assert (said.split()[0], "Run nothing there" in said) == ("None", True)
+    assert not any("build failed" in note for note in report["notes"])

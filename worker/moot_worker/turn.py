@@ -32,13 +32,13 @@ from moot_orchestrator.records import OVERDUE, Check, Question, Run, ScriptRun, 
 from moot_orchestrator.store.base import Store
 from moot_sandbox.interface import SandboxError
 from moot_worker import moved, proofs
-from moot_worker.agents.base import VERIFY, Output, Task, runs_commands
+from moot_worker.agents.base import VERIFY, Output, Task
 from moot_worker.agents.builtin.agent import load_meanwhile
 from moot_worker.agents.builtin.tools import toolbox
+from moot_worker.agents.equipment import equipped
 from moot_worker.agents.reads import Read
 from moot_worker.checkouts import Checkouts
-from moot_worker.environments.preparation import Access, Preparation
-from moot_worker.environments.workspace import Workspace
+from moot_worker.environments.preparation import Preparation
 from moot_worker.gateway.limits import CacheOrder, RunningStep, Throttle, TurnLimits
 from moot_worker.host import Host
 from moot_worker.in_flight import POLL_SECONDS, InFlight
@@ -267,30 +267,6 @@ class StepExecution:
             self._lent,
         )
 
-    def _equipped(self, task: Task, tree: StoredTree | None, cleanup: ExitStack) -> Task:
-        """Give the project's environment to an agent that may run commands."""
-        preparation, question, workdir = self._preparation(), task.question, task.workdir
-        allowed = runs_commands(task.agent) and task.backend.name != "none"
-        if not (allowed and preparation and tree and workdir):
-            return task
-        # The built-in agent asks in the middle of its turn, and must have time left to read.
-        lazy = task.agent.kind == "api"
-        patience = question.seat.timeout / 2 if lazy else None
-
-        @functools.cache
-        def workspace() -> Workspace:
-            if question.writable:
-                return cleanup.enter_context(preparation.lend(tree, workdir, patience))
-            verifies = question.role == VERIFY
-            # Test runners write into the tree. A lazy agent pays for a copy only if it runs one.
-            access: Access = "throwaway" if verifies or lazy else "read"
-            opened = preparation.open(tree, access, with_base=verifies, patience=patience)
-            return cleanup.enter_context(opened)
-
-        if not lazy:
-            workspace()
-        return dataclasses.replace(task, environment=preparation.environment, workspace=workspace)
-
     def _repeats(self, question: Question, tree: Tree | None, reads: Sequence[Read]) -> bool:
         with (
             self._workdir(question, tree) as workdir,
@@ -333,7 +309,7 @@ class StepExecution:
         question = task.question
         before = self.step.before or self._test(task, tree, question.test)
         with ExitStack() as cleanup:
-            task = self._equipped(task, tree, cleanup)
+            task = equipped(task, self._preparation(), tree, cleanup)
             limits = self._limits(question)
             task = dataclasses.replace(task, deadline=limits.deadline, limits=limits)
             output = self.host.answer(task)

@@ -11,11 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from moot_orchestrator.changes import loose_patches
 from moot_orchestrator.changes.git import (
     EXECUTABLE,
     FILE,
     SUBMODULE,
     SYMLINK,
+    Blobs,
     Git,
     GitError,
     blob_id,
@@ -60,45 +62,24 @@ def patch_to(git: Git, tree: str, folder: Path) -> str:
 
 
 def apply_leniently(git: Git, tree: str, patch: str) -> str:
-    """The patched tree. Line counts may be wrong, as models write them; the context may not."""
-    text = patch.encode(errors="replace").rstrip(b"\n") + b"\n"
+    """The patched tree. A patch's form may be wrong, as models write it; its context may not."""
+    text = patch.encode(errors="replace")
     _check_size(len(text))
-    # Recounting comes first: with counts that are too low, git would drop the rest of a hunk.
-    # It needs a header to tell a file's `--- a/x` line from a removed line.
-    headed = _with_headers(text)
-    attempts = [
-        (headed, ["--recount"]),
-        (headed, ["--recount", "--unidiff-zero"]),  # Else a hunk without context ends its file.
-        (patch.encode(errors="replace"), []),
-        # A model sees neither a file's line ends nor that its last line lacks one.
-        (plain := _with_headers(text.replace(b"\r\n", b"\n")), ["--recount"]),
-        (_with_crlf(plain), ["--recount"]),
-        (plain, ["--recount", "--inaccurate-eof"]),
-    ]
-    reasons = []
-    for feed, options in attempts:
-        git.run("read-tree", tree)
-        try:
-            git.run("apply", "--cached", "--whitespace=nowarn", *options, feed=feed)
-        except GitError as error:
-            reasons.append(str(error))
-            continue
-        if (patched := git.text("write-tree")) == tree:
-            raise InputError("The patch changes nothing.")
-        return patched
-    raise InputError(f"The patch does not apply ({reasons[0]}).")
+    known, blobs = entries(git, tree), Blobs(git)
 
+    def read(name: str) -> bytes | None:
+        entry = known.get(name.encode(errors="surrogateescape"))
+        return blobs.read(entry.id) if entry and entry.mode != SUBMODULE else None
 
-def _with_headers(patch: bytes) -> bytes:
-    if re.search(rb"(?m)^diff ", patch):
-        return patch
-    return re.sub(rb"(?m)^(?=--- .*\n\+\+\+ .*\n@@ )", b"diff -u\n", patch)
-
-
-def _with_crlf(patch: bytes) -> bytes:
-    """End the lines of its hunks with CRLF. An empty line is one of context."""
-    patch = re.sub(rb"(?m)^\n", b" \n", patch)
-    return re.sub(rb"(?m)^(?!(?:---|\+\+\+) )([-+ ].*)\n(?!\\)", rb"\1\r\n", patch)
+    exact = loose_patches.exact(text.decode(), read)
+    git.run("read-tree", tree)
+    try:
+        git.run("apply", "--cached", "--whitespace=nowarn", feed=exact)
+    except GitError as error:
+        raise InputError(f"The patch does not apply ({error}).") from error
+    if (patched := git.text("write-tree")) == tree:
+        raise InputError("The patch changes nothing.")
+    return patched
 
 
 def patch_between(git: Git, old: str, new: str) -> str:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,7 +17,7 @@ from moot_worker.gateway.endpoints import Endpoint
 from moot_worker.gateway.limits import TurnLimits
 
 VERIFY = "verify"
-"""The role whose commands get a throwaway copy, and the base beside it."""
+"""The role in which a program gets a throwaway copy, and not a read-only tree."""
 NO_NET = "--no-net allows only an agent whose base_url is on this machine"
 TOOLS_FAILED = "every tool call failed, so the model saw nothing"
 
@@ -46,8 +47,11 @@ class Task:
     last_failure: Failure | None = None
     """On a retry, why the turn before it failed."""
     environment: Environment | None = None
-    workspace: Callable[[], Workspace] | None = None
-    """Gives the place for the agent's commands, and may wait for a set-up. None: the workdir."""
+    workspace: Workspace | None = None
+    """The place for a program's commands. None: the workdir."""
+    open_tree: Callable[[bool, float], AbstractContextManager[Workspace]] | None = None
+    """The built-in agent's way to such a place, given whether it wants the base, and how many
+    seconds it can wait for a set-up. None: the workdir."""
 
     @property
     def seconds_left(self) -> float:
@@ -56,7 +60,7 @@ class Task:
     def place(self, mounts: Sequence[Path]) -> Workspace:
         """Where the commands of an agent with these mounts run."""
         if self.workspace:
-            return self.workspace().for_mounts(mounts)
+            return self.workspace.for_mounts(mounts)
         return Workspace(self.workdir, self.question.writable)
 
 

@@ -30,7 +30,7 @@ def answer(task: Task) -> Output:
     policy = replace(workspace.policy(mounts), network=task.agent.network and not task.no_net)
     with task.backend.open(policy) as sandbox:
         step |= {
-            "base": sandbox.beside or None,
+            "base": sandbox.beside if workspace.base and not workspace.base.doubt else None,
             "test": workspace.test,
             "environment": workspace.describe(sandbox),
         }

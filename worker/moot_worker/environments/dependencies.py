@@ -1,5 +1,6 @@
 """All that a tree gets beyond its own files."""
 
+import os
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -80,6 +81,26 @@ class Dependencies:
                 inner = [".local/bin", ".cargo/bin", "go/bin"]
             found += [(self.project(name), f"{name}/{f}") for f in inner if (source / f).is_dir()]
         return sorted(found, key=lambda pair: len(pair[0]))
+
+    def program_names(self) -> set[str]:
+        return {
+            program.name
+            for name, source in self.shared.items()
+            for _, folder in self.programs
+            if folder.startswith(f"{name}/")
+            for program in (source / folder.removeprefix(f"{name}/")).iterdir()
+            if os.access(program, os.X_OK) or program.is_symlink()
+        }
+
+    def path(self, top: str) -> list[str]:
+        """What a tree at `top` adds to PATH."""
+        bins = [f"{TOOLS}/bin"] if self.tools else []
+        bins += [folder for project, folder in self.programs if not project]
+        return [*(f"{top}/{name}" for name in bins), *self.tool_folders]
+
+    def settings(self, top: str) -> dict[str, str]:
+        """The `variables` of a tree at `top`."""
+        return {name: text.replace(TOP, top) for name, text in self.variables.items()}
 
     def inside(self) -> dict[str, Path]:
         """What a sandbox that moves paths is to show in the tree."""

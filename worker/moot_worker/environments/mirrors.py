@@ -81,6 +81,31 @@ def survey(at: Path, lent: Mapping[str, Path], hidden: tuple[Path, ...]) -> dict
     return mirrors
 
 
+def elsewhere(
+    name: str, lent: Mapping[str, Path], hidden: tuple[Path, ...], top: Path, at: Path, to: Path
+) -> Mirror:
+    """For a sandbox that moves paths, and shows the tree at `to` while another has its place `at`.
+
+    On the host, the lent folder's project is in `top`. The original is shown inside the mirror,
+    so that nothing is looked up from the old place.
+    """
+    source, own = lent[name], posixpath.basename(name)
+    mirror = _Survey(_OldPlace(top, lent, at), name, source, hidden).mirror()
+    old, new = f"{source}/", f"{to}/{name}/.moot/{own}/"
+
+    def moved(entry: _Entry) -> _Entry:
+        if isinstance(entry, str):
+            return new + entry.removeprefix(old) if entry.startswith(old) else entry
+        if isinstance(entry, _File):
+            text = entry.text.replace(old, new).replace(_TREE, str(to))
+            return _File(text.replace(_TREE_URL, str(to)), entry.mode)
+        return {child: moved(inner) for child, inner in entry.items()}
+
+    mirror.entries = {child: moved(entry) for child, entry in mirror.entries.items()}
+    mirror.entries[".moot"], mirror.shown = {own: {}}, {f".moot/{own}": source}
+    return mirror
+
+
 def writable_top(modules: Path, hidden: tuple[Path, ...]) -> Mirror:
     """For a sandbox that moves paths and has no layers: a `node_modules` that tools can add to.
 
@@ -108,8 +133,9 @@ def writable_top(modules: Path, hidden: tuple[Path, ...]) -> Mirror:
 class _OldPlace:
     """Knows its folders by their inodes, as an installer may have reached them through a link."""
 
-    def __init__(self, at: Path, lent: Mapping[str, Path]) -> None:
-        self._at, self._lent = at, lent
+    def __init__(self, at: Path, lent: Mapping[str, Path], seen_at: Path | None = None) -> None:
+        """`seen_at` is the path that it had in a sandbox."""
+        self._at, self._lent, self._seen_at = at, lent, seen_at and str(seen_at)
         self._names = {_identity(path): name for name, path in {**lent, "": at}.items()}
         self._names.pop(None, None)
 
@@ -119,8 +145,10 @@ class _OldPlace:
         # In a script, a path may also end at a space, or at the colon before the next.
         for end in re.finditer(r"(?<=.)(?=[/\s:;,)]|$)", path):
             start, rest = path[: end.start()], path[end.start() :]
+            if start == self._seen_at:
+                return "", rest
             if (identity := _identity(start)) is None:
-                if rest.startswith("/"):
+                if rest.startswith("/") and not (self._seen_at or "").startswith(f"{start}/"):
                     break
             elif identity in self._names:
                 found = self._names[identity], rest

@@ -1,5 +1,6 @@
 """From a run's environment and a tree to a workspace."""
 
+import copy
 import json
 import threading
 import time
@@ -12,10 +13,11 @@ from typing import Literal
 from moot_orchestrator.changes.dependencies import differing
 from moot_orchestrator.changes.render import listed
 from moot_orchestrator.changes.vault import StoredTree
+from moot_orchestrator.errors import MootError
 from moot_sandbox.folders import scratch
-from moot_sandbox.interface import StopWhen
+from moot_sandbox.interface import SandboxError, StopWhen
 from moot_worker.checkouts import link
-from moot_worker.environments import commands, doubts, startup, supply, toolchains, trees
+from moot_worker.environments import beside, commands, doubts, startup, supply, toolchains, trees
 from moot_worker.environments.cache import TREE, Abandoned, NotReady
 from moot_worker.environments.dependencies import Dependencies
 from moot_worker.environments.generated import CMAKE_BUILD, Product
@@ -38,16 +40,19 @@ class Preparation(Site):
         tree: StoredTree,
         access: Access,
         *,
-        with_base: bool = False,
+        moved: bool = False,
         patience: float | None = None,
     ) -> Iterator[Workspace]:
         """The tree, built. If that fails, the tree as it is, with a doubt.
 
-        `patience` is the most seconds to spend on a set-up and a build.
+        `patience` is the most seconds to spend on a set-up and a build. A tree that is `moved`
+        is made for the place beside another.
         """
         stop = self._until(patience)
         with ExitStack() as stack:
             given, doubt = self._supply(stack, tree, stop)
+            if moved:
+                given = replace(given, dependencies=beside.moved(self, stack, given.dependencies))
             dependencies, stale, built = given.dependencies, self._stale(given, tree), None
             try:
                 built = None if doubt else self._built(stack, tree, given, stale, stop)
@@ -59,15 +64,37 @@ class Preparation(Site):
                 workspace = self._under_layer(stack, tree, dependencies, built)
             else:
                 workspace = self._own_copy(stack, tree, dependencies, built)
-            base = self.checkouts.shared(self.snapshot.base_tree)
             assert workspace.folder
             yield replace(
                 workspace,
-                base=stack.enter_context(base) if with_base else None,
                 stale=tuple(json.loads((built.parent / "stale").read_text()) if built else stale),
                 doubt=doubt or self._doubt(stack, given, tree, workspace.folder),
                 built=bool(built and workspace.build),
             )
+
+    def open_base(
+        self, access: Access, patience: float, *, moved: bool = False
+    ) -> AbstractContextManager[Workspace]:
+        """For an agent. The report hears nothing of its faults, since the change can still run."""
+        base, quiet = self.base, copy.copy(self)
+        quiet.notes, quiet.remarks = [], []
+        return quiet.open(base, access, moved=moved, patience=patience)
+
+    @contextmanager
+    def with_base(self, change: Workspace, patience: float) -> Iterator[Workspace]:
+        """The workspace with the base beside it: built, or else its files and the reason."""
+        moves = self.backend.moves_paths
+        with ExitStack() as stack:
+            try:
+                base = stack.enter_context(self.open_base("read", patience, moved=moves))
+                doubt = base.doubt or (beside.leads_back(base) if moves else "")
+                switch = None if doubt else beside.switch(self, stack, change, base)
+            except (MootError, SandboxError, OSError) as error:
+                doubt, switch = f"It could not be prepared.\n{error}", None
+            if doubt:
+                files = stack.enter_context(self.checkouts.shared(self.base.id))
+                base = Workspace(files, False, doubt=doubt)
+            yield replace(change, base=base, switch=switch)
 
     @contextmanager
     def lend(

@@ -196,14 +196,7 @@ def _nearest(have: Dependencies) -> Dependencies:
     found = Dependencies(variables={"UV_PROJECT_ENVIRONMENT": f"{TOP}/{own[0]}"} if own else {})
     if not any(project for project, _ in have.programs):
         return found
-    names = {
-        program.name
-        for name, source in have.shared.items()
-        for _, folder in have.programs
-        if folder.startswith(f"{name}/")
-        for program in (source / folder.removeprefix(f"{name}/")).iterdir()
-        if os.access(program, os.X_OK) or program.is_symlink()
-    }
+    names = have.program_names()
     tools: dict[str, str | Path] = {f"bin/{name}": Path("../nearest") for name in names}
     tools["nearest"] = startup.nearest_program(have.programs, f"{TOOLS}/bin")
     return found + Dependencies(tools=tools)

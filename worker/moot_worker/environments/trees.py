@@ -78,7 +78,7 @@ def _write_tools(tools: Mapping[str, str | Path], folder: Path) -> None:
             path.chmod(0o755)
 
 
-def _each(paths: Iterable[Path]) -> Iterator[Path]:
+def each(paths: Iterable[Path]) -> Iterator[Path]:
     """The files and links that are these paths, or lie under them."""
     pending = list(paths)
     while pending:
@@ -90,12 +90,12 @@ def _each(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def newest(path: Path) -> int:
-    return max((found.lstat().st_mtime_ns for found in _each([path])), default=0)
+    return max((found.lstat().st_mtime_ns for found in each([path])), default=0)
 
 
 def holders(names: Iterable[str], root: Path, old: Path) -> Iterator[str]:
     """The links, small texts and Python's caches in or under these names that hold `old`."""
-    for path in _each(root / name for name in names):
+    for path in each(root / name for name in names):
         if path.is_symlink():
             holds = str(old) in str(path.readlink())
         else:
@@ -104,8 +104,8 @@ def holders(names: Iterable[str], root: Path, old: Path) -> Iterator[str]:
             yield path.relative_to(root).as_posix()
 
 
-def relocate(names: Iterable[str], old: Path, root: Path) -> None:
-    """Make copies of the `holders` of `old` hold `root`. Python's caches are dropped.
+def relocate(names: Iterable[str], old: Path, root: Path, new: Path | None = None) -> None:
+    """Make copies of the `holders` of `old` hold `new`, or `root`. Python's caches are dropped.
 
     Files keep their times, which build tools compare.
     """
@@ -117,9 +117,9 @@ def relocate(names: Iterable[str], old: Path, root: Path) -> None:
         target = str(path.readlink()) if path.is_symlink() else ""
         path.unlink()
         if target:
-            path.symlink_to(target.replace(str(old), str(root)))
+            path.symlink_to(target.replace(str(old), str(new or root)))
         elif text is not None:
-            path.write_bytes(os.fsencode(text.replace(str(old), str(root))))
+            path.write_bytes(os.fsencode(text.replace(str(old), str(new or root))))
             path.chmod(before.st_mode & 0o777)
             os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 

@@ -10,7 +10,9 @@ from moot_sandbox.interface import Policy, Sandbox
 from moot_sandbox.mounts import links_to, within
 from moot_sandbox.programs import SYSTEM_PATH, found_on_path, is_shell_script, search_path
 from moot_worker.environments import startup
-from moot_worker.environments.dependencies import HOME, TOOLS, TOP, Dependencies
+from moot_worker.environments.dependencies import HOME, Dependencies
+
+COMPARE = "Running the same on both is the cheapest way to find a regression."
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,10 @@ class Workspace:
     writable: bool
     dependencies: Dependencies = field(default_factory=Dependencies)
     recipes: Mapping[str, Recipe] = field(default_factory=lambda: {"": Recipe()})
-    base: Path | None = None
-    """The base's files, to show beside the tree."""
+    base: "Workspace | None" = None
+    """Shown beside the tree, read-only. With a doubt it is the files alone."""
+    switch: Path | None = None
+    """A folder for PATH, with which commands in the base get its programs."""
     layers: Path | None = None
     """If set, a command's writes to what it may not change go there, and end with it."""
     git: Path | None = None
@@ -57,7 +61,10 @@ class Workspace:
             for path in (mount.resolve(), *links_to(mount)):
                 if at and path.is_relative_to(at) and not within(path, lent):
                     why = "Nothing is borrowed from the checkout, as this agent has files in it."
-                    return replace(self, dependencies=Dependencies(), doubt=why)
+                    bare = replace(self, dependencies=Dependencies(), doubt=why, switch=None)
+                    if base := self.base:
+                        base = replace(base, dependencies=Dependencies(), doubt=why)
+                    return replace(bare, base=base)
         return self
 
     def policy(self, mounts: Sequence[Path] = ()) -> Policy:
@@ -65,6 +72,7 @@ class Workspace:
         dependencies = self.dependencies
         originals = dependencies.shared.values() if self.on_host_paths else ()
         inside = dependencies.inside() | ({".git": self.git} if self.git else {})
+        base = self.base.policy() if self.base else Policy()
         return Policy(
             self.folder,
             self.writable,
@@ -72,13 +80,15 @@ class Workspace:
                 *mounts,
                 *dependencies.mounts,
                 *originals,
-                *filter(None, [self.made_at, self.history]),
+                *filter(None, [self.made_at, self.history, self.switch]),
+                *base.mounts,
             ),
             workdir_at=dependencies.at,
             inside={} if self.on_host_paths else inside,
-            hidden=dependencies.hidden,
+            hidden=tuple(dict.fromkeys([*dependencies.hidden, *base.hidden])),
             layers=self.layers,
-            beside=self.base,
+            beside=base.workdir,
+            inside_beside=base.inside,
         )
 
     def shell(self, command: str) -> list[str]:
@@ -90,12 +100,10 @@ class Workspace:
     def variables(self, sandbox: Sandbox, program: str = "") -> dict[str, str]:
         """The environment of a command, or of an agent's `program`."""
         dependencies, top = self.dependencies, sandbox.workdir
-        given = {name: text.replace(TOP, top) for name, text in dependencies.variables.items()}
+        given = dependencies.settings(top)
         # A repository could else tell an agent's program what to load, or where its model is.
         given |= {} if program else startup.variables(self.recipes)
-        bins = [f"{TOOLS}/bin"] if dependencies.tools else []
-        bins += [folder for project, folder in dependencies.programs if not project]
-        project = [*(f"{top}/{name}" for name in bins), *dependencies.tool_folders]
+        project = [*([str(self.switch)] if self.switch else []), *dependencies.path(top)]
         own = search_path(program) if program else SYSTEM_PATH
         # The project's interpreter can import the change, so it must not start an agent.
         names = found_on_path(program) if program else []
@@ -121,13 +129,21 @@ class Workspace:
     def describe(self, sandbox: Sandbox) -> str:
         """For an agent: what it has, as far as that is more than the files."""
         said = []
-        if self.base:
+        if self.base and self.writable:
+            said.append("Commands run in a throwaway copy of the change, which you may edit.")
+        if self.base and self.base.doubt:
             said.append(
-                "Commands run in a throwaway copy of the change, which you may edit.\n"
-                f"The code before the change is in {sandbox.beside}, read-only. Run nothing "
-                "there: it lacks the dependencies, and may import the change's code. To run "
-                f"it, copy it over yours with `cp -R {sandbox.beside}/. .`"
+                f"The code before the change is in {sandbox.beside}, to read. Run nothing there, "
+                f"as it may fail or load the change's code. {headline(self.base.doubt)}"
             )
+        elif self.base:
+            said.append(
+                f"The code before the change is in {sandbox.beside}, read-only, and runs if you "
+                f"`cd` there first. {COMPARE}"
+            )
+            if self.base.stale:
+                stale = ", ".join(self.base.stale[:8])
+                said.append(f"There, these were generated from other sources: {stale}.")
         if names := [name for name in self.dependencies.shared if not name.endswith(HOME)]:
             said.append(f"The dependencies are installed in {', '.join(names[:8])}.")
         if names and self.dependencies.by_change:

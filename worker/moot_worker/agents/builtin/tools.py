@@ -8,18 +8,19 @@ import threading
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
 from moot_orchestrator.errors import MootError
 from moot_sandbox.interface import CommandResult, Policy, Sandbox, SandboxError
-from moot_sandbox.layout import BESIDE
-from moot_worker.agents.base import VERIFY, Task
+from moot_worker.agents.base import Task
 from moot_worker.agents.builtin import recoding
 from moot_worker.agents.processes import decode, tail
 from moot_worker.agents.reads import Read
 from moot_worker.environments.commands import scratch_folder, shell
+from moot_worker.environments.workspace import COMPARE
 
 MAX_RESULT = 40_000
 MAX_LINES = 800
@@ -35,6 +36,15 @@ class ToolError(Exception):
     """A call failed. The message is for the model."""
 
 
+@dataclass(frozen=True)
+class _Shell:
+    """A sandbox of `run`, which has the project's environment."""
+
+    sandbox: Sandbox
+    variables: dict[str, str]
+    opened: ExitStack
+
+
 class Toolbox:
     def __init__(self, task: Task, sandbox: Sandbox, root: Path, cleanup: ExitStack) -> None:
         self.reads: frozenset[Read] | None = frozenset()
@@ -44,8 +54,8 @@ class Toolbox:
         self.busy = threading.Lock()
         self._task, self._sandbox, self._root = task, sandbox, root
         self._cleanup = cleanup
-        self._shell: tuple[Sandbox, dict[str, str]] | None = None
-        """The sandbox of `run` and its variables. It has the project's environment."""
+        self._shells: dict[bool, _Shell] = {}
+        """By whether it is the base's."""
         self._seconds = task.environment.timeout if task.environment else COMMAND_SECONDS
 
     def offered(self) -> dict[str, Callable[..., str]]:
@@ -59,8 +69,11 @@ class Toolbox:
             def run(command: str) -> str:
                 return self.run(command)
 
-            run.__doc__ = self._run_description()
-            tools["run"] = run
+            def run_in_copy(command: str, on_base: bool = False, reset: bool = False) -> str:
+                return self.run(command, on_base, reset)
+
+            tools["run"] = run_in_copy if self._has_copies else run
+            tools["run"].__doc__ = self._run_description()
         if self._task.question.writable:
             tools |= {"edit": self.edit, "write": self.write}
         return tools
@@ -90,14 +103,16 @@ class Toolbox:
         result = self._run_and_record(Read(tool="list", path=path, pattern=name))
         return _listing(result, self.room) or "[No file.]"
 
-    def run(self, command: str) -> str:
+    def run(self, command: str, on_base: bool = False, reset: bool = False) -> str:
         self.reads = None
         task, said = self._task, ""
         with self.busy:
             try:
-                if self._shell is None:
-                    self._shell, said = self._open_shell()
-                sandbox, variables = self._shell
+                if reset and on_base in self._shells:
+                    self._shells.pop(on_base).opened.close()
+                if on_base not in self._shells:
+                    self._shells[on_base], said = self._open_shell(on_base)
+                sandbox, variables = self._shells[on_base].sandbox, self._shells[on_base].variables
                 timeout = min(self._seconds, task.seconds_left)
                 result = sandbox.run(shell(command), env=variables, timeout=timeout, stop=task.stop)
             except (SandboxError, MootError) as error:  # The turn so far is paid for.
@@ -110,34 +125,44 @@ class Toolbox:
             raise ToolError(shown)
         return shown
 
-    def _open_shell(self) -> tuple[tuple[Sandbox, dict[str, str]], str]:
+    @property
+    def _has_copies(self) -> bool:
+        return bool(self._task.open_tree) and not self._task.question.writable
+
+    @cached_property
+    def _scratch(self) -> Path:
+        """One for both trees, so that a script that is written once runs on either."""
+        return scratch_folder(self._cleanup)
+
+    def _open_shell(self, on_base: bool) -> tuple[_Shell, str]:
         """Not before the first command, so that a model that only reads waits for no set-up."""
-        task = self._task
+        task, scratch = self._task, self._scratch
+        opened = self._cleanup.enter_context(ExitStack())
+        if task.open_tree:  # The model must have time left to read.
+            tree = task.open_tree(on_base, task.seconds_left / 2)
+            task = replace(task, workspace=opened.enter_context(tree))
         workspace = task.place(task.agent.mounts)
-        policy = replace(workspace.policy(task.agent.mounts), scratch=scratch_folder(self._cleanup))
-        sandbox = self._cleanup.enter_context(task.backend.open(policy))
-        return (sandbox, workspace.variables(sandbox)), workspace.describe(sandbox)
+        policy = replace(workspace.policy(task.agent.mounts), scratch=scratch)
+        sandbox = opened.enter_context(task.backend.open(policy))
+        return _Shell(sandbox, workspace.variables(sandbox), opened), workspace.describe(sandbox)
 
     def _run_description(self) -> str:
+        """It is the same for every seat and verifier, so that they share the prompt cache."""
         task = self._task
-        said = [
-            "Run a shell command in the repository, with no network.",
-            f"It is killed after {self._seconds:g} seconds.",
-            "Files in $HOME and $TMPDIR stay between calls. Use $TMPDIR, not /tmp.",
-        ]
-        if task.workspace and not task.question.writable:
+        said = [f"Run a shell command, with no network, for up to {self._seconds:g} seconds."]
+        if self._has_copies:
             said.append(
-                "It runs in a throwaway copy, which you may edit. The other tools show neither "
-                "your edits nor dependencies and build outputs."
+                "It runs in a throwaway copy of the change, which the other tools do not see, or "
+                f"with `on_base` in one of the code before it. {COMPARE} "
+                "Edits last until `reset` starts that copy afresh."
             )
-            if task.question.role == VERIFY:
-                moves = task.backend.moves_paths
-                base = BESIDE if moves else "a folder that the first result names"
-                said.append(f"The code before the change is in {base}.")
         elif not task.question.writable:
             said.append("The repository is read-only.")
-        if task.workspace and task.environment:
-            said.append("The first result says which dependencies are installed, if any are.")
+        said.append(
+            "Files in $TMPDIR (not /tmp) and $HOME last across all calls; "
+            "`cd`, variables and processes do not."
+        )
+        if task.open_tree and task.environment:
             if task.environment.build:
                 said.append(f"The project is built with `{task.environment.build}`.")
             if task.environment.test:
@@ -201,8 +226,8 @@ class Toolbox:
 
     def _inside(self, path: str) -> str:
         """The path as an argument, once it is known to lead to no place outside the workdir."""
-        if self._shell:  # Its commands print the paths of their own copy.
-            path = path.removeprefix(f"{self._shell[0].workdir}/")
+        if change := self._shells.get(False):  # Its commands print the paths of their own copy.
+            path = path.removeprefix(f"{change.sandbox.workdir}/")
         asked = posixpath.relpath(
             posixpath.join(self._sandbox.workdir, path), self._sandbox.workdir
         )
