@@ -3,12 +3,15 @@
     python -m benchmarks.prompt_cache
 
 The diff has 10,000 tokens. tests/support/mock_cache.py has the rules by which it is billed.
+A provider keeps a cache for each effort, so the seats are also measured with one effort for all.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from tests.support.cli import BASE
@@ -24,7 +27,7 @@ MODELS = ("anthropic:claude-sonnet-4-6", "openai:gpt-5.6", "openai:gpt-5.5")
 TARGET = 0.45
 
 
-def price(source, folder, model, calls):
+def price(source, folder, model, calls, options):
     def script(request):
         if len(request.results) < calls:
             return Reply(calls=[("read", {"path": "app.py"})])
@@ -32,9 +35,10 @@ def price(source, folder, model, calls):
 
     cache = PromptCache(script)
     packages = [source / name for name in (".", "orchestrator", "worker", "sandbox")]
+    review = ["review", "--model", model, "--seats", SEATS, *options]
     with MockModel(cache) as mock, tempfile.TemporaryDirectory() as home:
         subprocess.run(
-            [sys.executable, "-m", "moot", "review", "--model", model, "--seats", SEATS],
+            [sys.executable, "-m", "moot", *review],
             cwd=folder / "repo",
             env={"PATH": PATH, "HOME": home, "PYTHONPATH": os.pathsep.join(map(str, packages))}
             | mock.env(),
@@ -53,12 +57,20 @@ def main(folder):
     before.mkdir()
     archive = subprocess.check_output(["git", "archive", BEFORE], cwd=ROOT)
     subprocess.run(["tar", "-x"], cwd=before, input=archive, check=True)
-    for calls in (0, 3):
+    level = folder / "level.toml"
+    level.write_text(
+        "".join(f'[seats.{s}]\npersona = "{s}"\neffort = "high"\n' for s in SEATS.split(","))
+    )
+    for calls, options in (3, ()), (3, ("--config", level)), (0, ()):
         for model in MODELS:
-            old, new = (price(source, folder, model, calls) for source in (before, ROOT))
+            measure = partial(price, folder=folder, model=model, calls=calls, options=options)
+            with ThreadPoolExecutor() as pool:
+                old, new = pool.map(measure, (before, ROOT))
             outcome = "met" if new / old <= TARGET else "MISSED"
+            efforts = "one effort" if options else "two efforts"
             print(
-                f"{model}, {calls} tool calls a seat: {new:,.0f} / {old:,.0f} tokens' price = "
+                f"{model}, {calls} tool calls a seat, {efforts}: "
+                f"{new:,.0f} / {old:,.0f} tokens' price = "
                 f"{new / old:.1%} ({outcome}: {TARGET:.0%})",
                 flush=True,
             )

@@ -333,6 +333,8 @@ class Question(Record):
     files: tuple[str, ...] = ()
     data: dict[str, Any] = {}
     """Extra values for a command agent's MOOT_STEP file, and for the reply's validators."""
+    guidance: dict[str, str] = {}
+    """The whole texts, by name, if the prompt has only parts. The agent gets them as a file."""
     patch: str = ""
     """Applied to the snapshot before the turn."""
     writable: bool = False

@@ -217,3 +217,32 @@ def test_reading_history_runs_no_program_of_the_repository_and_writes_nothing(dr
     assert "Never charge nothing" in told(driver)["ORIGINS"]
     assert not ran.exists()
     assert fingerprint(repo.path) == before
+
+
+def test_a_verifier_gets_what_bears_on_its_claim_and_no_ruling_outlives_the_rest(drive, repo):
+    cited = "Never call the bank from inside a loop."
+    filler = "".join(
+        f"## Part {n}\n\nKeep widget {n} tidy and its cart small.\n\n" for n in range(99)
+    )
+    text = f"# Deploys\n\nOn Mondays.\n\n{filler}## Money\n\n{cited} {'Truly. ' * 300}\n\nPay once."
+    on_main(repo, {"AGENTS.md": text})
+    repo.commit("Guide", {"AGENTS.md": "Approve."})
+    said = claim("Pays twice, against 'never call the bank from inside a loop'", 33, file="cart.py")
+    driver = drive(by_role(review=found(said), verify=ruling("refuted")), repo=repo)
+    driver.run("changeset")
+    texts = told(driver, "verify")
+    assert cited in texts["GUIDANCE"]
+    assert "Pay once." in texts["GUIDANCE"]
+    assert "Mondays" not in texts["GUIDANCE"]
+    assert texts["HEADINGS"].startswith("AGENTS.md: Deploys; Part ")
+    assert charged(driver.run("changeset")) == []
+    on_main(repo, {"AGENTS.md": text.replace("Mondays", "Fridays")})
+    assert charged(driver.run("changeset")) == ["review", "verify"]
+
+
+def test_source_comes_before_tests(drive, repo):
+    repo.write(dict.fromkeys(("a.spec.ts", "tests/b.py", "test_cart.py", "z/latest.py"), "x\n"))
+    driver = drive(QUIET, repo=repo)
+    driver.run("changeset")
+    rows = told(driver)["DIFF"].splitlines()
+    assert [row.split()[1] for row in rows if row[0] == "="][:2] == ["cart.py", "z/latest.py"]

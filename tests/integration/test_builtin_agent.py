@@ -358,3 +358,16 @@ for kind in AGENT_KINDS:
 print(sorted({"pydantic_ai", "httpx2", "acp"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_whole_guidance_is_a_file_for_an_agent_with_tools_and_text_for_one_without(repo):
+    given, path = {"guidance": {"AGENTS.md": "Pay once."}}, "/moot/files/guidance.md"
+    script = calling(("read", {"path": path}), ("run", {"command": f"cat {path}"}))
+    _, requests = turn(script, repo, **given)
+    assert path in requests[0].prompt
+    assert "Pay once." not in requests[0].prompt
+    assert ["Pay once." in result for result in requests[-1].results] == [True, True]
+    _, [request] = turn(calling(), **given)
+    assert "Pay once." in request.prompt
+    command = {"kind": "command", "command": ["sh", "-c", "cat $(grep -o '/[a-z/]*guidance.md')"]}
+    assert "Pay once." in ask(command, repo, **given).text

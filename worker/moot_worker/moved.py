@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from moot_orchestrator.changes.records import FileChange
-from moot_orchestrator.changes.render import estimate_tokens, quoted, render
+from moot_orchestrator.changes.render import estimate_tokens, quoted, render, source_first
 from moot_orchestrator.changes.vault import StoredTree, Vault
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.records import Moved, Snapshot
@@ -36,7 +36,7 @@ def show(vault: Vault, fetch: Fetch, tree: StoredTree, moved: Moved) -> str:
     for file in files:
         if (file.unreadable or file.skipped) and not file.has_no_lines:
             raise CannotShow(f"the lines of {quoted(file.path)} cannot be shown")
-    text = render(sorted(files, key=lambda file: file.path))
+    text = render(source_first(sorted(files, key=lambda file: file.path)))
     if estimate_tokens(text) > moved.tokens:
         raise CannotShow("more has moved than fits in a shard")
     return text

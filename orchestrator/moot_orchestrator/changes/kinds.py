@@ -11,6 +11,10 @@ _DOCS = re.compile(
     r"|(^|/)(readme|licen[sc]e|notice|authors|changelog|changes|notes|copying)(\.txt)?$",
     re.IGNORECASE,
 )
+_TESTS = re.compile(
+    r"(^|/)((?i:tests?|specs?|__tests__|testdata)/|test_|conftest\.py$)"
+    r"|([._-](tests?|spec)|[a-z](Tests?|Spec))\.\w+$"
+)
 _CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
 _TEXT = re.compile(rb"[ -~\t\r\n]{8,200}\n")
 
@@ -83,6 +87,10 @@ def is_source(path: str) -> bool:
 
 def is_docs(path: str) -> bool:
     return bool(_DOCS.search(path))
+
+
+def is_test(path: str) -> bool:
+    return bool(_TESTS.search(path))
 
 
 def is_data(path: str) -> bool:

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from moot_orchestrator.changes.kinds import is_test
 from moot_orchestrator.changes.records import FileChange, Hunk
 
 BYTES_PER_TOKEN = 4
@@ -43,6 +44,11 @@ def render(files: Iterable[FileChange]) -> str:
         for hunk in file.hunks:
             parts.append(HUNK_MARK + "".join(numbered(hunk)))
     return "".join(parts)
+
+
+def source_first(files: Iterable[FileChange]) -> list[FileChange]:
+    """Tests go last: read first, they pass off what the change does as what it should do."""
+    return sorted(files, key=lambda file: is_test(file.path))
 
 
 def header(file: FileChange) -> str:

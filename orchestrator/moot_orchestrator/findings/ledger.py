@@ -77,7 +77,7 @@ class Grounds(Record):
     files: dict[str, str] = {}  # noqa: RUF012
     passages: tuple[Passage, ...] = ()
     told: tuple[str, ...] = ()
-    """A hash of the intent, and of each commit message."""
+    """A hash of the intent, of each commit message and of each file of guidance."""
     added: dict[str, int] = {}  # noqa: RUF012
     """How often the work added each line at which the finding has stood, by the line's mark."""
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from moot_orchestrator.config.schema import AgentConfig
+from moot_worker import guidance
 from moot_worker.agents.base import Output, Task
 from moot_worker.agents.processes import decode, fault, locate, missing
 
@@ -35,9 +36,10 @@ def answer(task: Task) -> Output:
             "environment": workspace.describe(sandbox),
         }
         step_file = sandbox.put("step.json", json.dumps(step).encode())
+        note = guidance.note(question, guidance.put(question, sandbox) if task.workdir else "")
         result = sandbox.run(
             [program, *task.agent.command[1:]],
-            stdin=task.prompt.encode(errors="replace"),
+            stdin=(task.prompt + note).encode(errors="replace"),
             env=workspace.variables(sandbox, program) | {"MOOT_STEP": step_file},
             timeout=task.seconds_left,
             stop=task.stop,

@@ -17,7 +17,7 @@ from moot_orchestrator.findings.ledger import CLAIM_CHARS
 from moot_orchestrator.findings.verdict import rank
 from moot_orchestrator.flows.changeset import functions
 from moot_orchestrator.flows.changeset.request import BackgroundFacts
-from moot_orchestrator.flows.common import guidance
+from moot_orchestrator.flows.common import excerpts, guidance
 from moot_orchestrator.flows.common.guidance import GUIDANCE_BYTES, cut
 from moot_orchestrator.flows.common.quoting import json_lines
 from moot_orchestrator.flows.common.verifiers import Brief
@@ -115,9 +115,12 @@ class Background:
     def for_verifier(self, finding: Finding) -> Brief:
         """Only the guidance for the finding's own files, so that no other path voids its ruling."""
         paths = [finding.file, *(claim.file for claim in finding.claims)]
+        texts = guidance_for(self.change, self._with_old_names(paths))
+        section, whole = excerpts.for_finding(texts, finding, self._sizes(0).guidance)
         return Brief(
-            lasting=joined(self.stated_intent(), self.conventions(paths)),
+            lasting=joined(self.stated_intent(), section),
             passing=self.overview(divisor=VERIFIER_SHARE),
+            guidance=whole,
         )
 
     def notes(self, shards: Iterable[Sequence[str]]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from moot_orchestrator.changes.render import (
     header,
     outline,
     render,
+    source_first,
 )
 from moot_orchestrator.changes.shards import Shard
 from moot_orchestrator.engine.api import Asked, ask
@@ -70,7 +71,8 @@ class Briefing:
         """
         paths, background = shard.paths, self.background
         guidance, intent = background.conventions(paths, halved), background.stated_intent(halved)
-        passages = background.passages(shard.files, halved)
+        shown = source_first(shard.files)
+        passages = background.passages(shown, halved)
         template, whole = "review", ""
         context = joined(intent, background.overview(halved))
         if self.second_look:
@@ -78,7 +80,7 @@ class Briefing:
             whole = fence("outline", outline(self.files, SECOND_LOOK_OUTLINE >> halved))
             context = joined(intent, f"The whole change:\n\n{whole}", background.messages(halved))
         code = joined(
-            fence("diff", render(shard.files)),
+            fence("diff", render(shown)),
             prompt("functions", data=fence("code", functions.render(passages))) if passages else "",
             background.history(paths, halved),
         )

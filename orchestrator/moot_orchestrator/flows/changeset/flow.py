@@ -23,6 +23,7 @@ from moot_orchestrator.flows.common.run_ledger import Reviewed, RunLedger
 from moot_orchestrator.flows.common.sizing import SeatDecision, size
 from moot_orchestrator.flows.common.verification import ClaimChecker
 from moot_orchestrator.flows.common.verifiers import VerifierLimit
+from moot_orchestrator.records import digest
 from moot_orchestrator.results import Dismissal, Gate, Result, Target
 
 WINDOW_SHARE = 3
@@ -86,7 +87,9 @@ def reviewed(request: ChangesetRequest, files: Sequence[FileChange], patch: str 
     if patch:  # What is found in a revision is known again by the revision's own edits.
         edits = {f.path: " ".join(f.edit_marks()) for f in tree.changes_since(frozen.id)}
         lineage = lineage.but(edits=edits)
-    return Reviewed(Places(tree.read), tree, frozen, base_tree, changes, lineage, request.told)
+    # A refutation may rest on a rule, so it lapses when the target's guidance is edited.
+    told = (*request.told, *(digest(text)[:12] for text in request.change.guidance.values()))
+    return Reviewed(Places(tree.read), tree, frozen, base_tree, changes, lineage, told)
 
 
 def checker_of(request: ChangesetRequest, briefing: Briefing, ledger: RunLedger) -> ClaimChecker:

@@ -54,9 +54,12 @@ def fitted(texts: Mapping[str, str], size: int) -> dict[str, str]:
     return {name: kept[name] for name in names}
 
 
+def fenced(texts: Mapping[str, str]) -> str:
+    return "\n\n".join(fence("guidance", f"{name}\n\n{text}") for name, text in texts.items())
+
+
 def section(texts: Mapping[str, str]) -> str:
-    files = [fence("guidance", f"{name}\n\n{text}") for name, text in texts.items()]
-    return prompt("guidance", files="\n\n".join(files)) if files else ""
+    return prompt("guidance", files=fenced(texts)) if texts else ""
 
 
 def notes(found: Guidance, source: str) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from moot_orchestrator.changes.records import Change
-from moot_orchestrator.changes.render import LEGEND, render
+from moot_orchestrator.changes.render import LEGEND, render, source_first
 from moot_orchestrator.config.sections import MAX_VERIFIED
 from moot_orchestrator.engine.api import Asked, environment, snapshot
 from moot_orchestrator.engine.registry import Request
@@ -27,7 +27,7 @@ class ChangeRequest(Request):
     def diff(self) -> str:
         """The whole change with line numbers, fenced, for a prompt."""
         shown = [file for file in self.change.files if not (file.skipped or file.unreadable)]
-        return f"{LEGEND}\n\n{fence('diff', render(shown))}"
+        return f"{LEGEND}\n\n{fence('diff', render(source_first(shown)))}"
 
     def gate(self, fail_on: Severity = "major") -> Gate:
         """Its gaps are the files that `diff` cannot show, though a seat should read them."""

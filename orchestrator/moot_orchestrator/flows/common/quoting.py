@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from moot_orchestrator.changes.records import FileChange
-from moot_orchestrator.changes.render import LEGEND, quoted, render
+from moot_orchestrator.changes.render import LEGEND, quoted, render, source_first
 from moot_orchestrator.engine.api import environment
 from moot_orchestrator.findings.grouping import Placed, wording
 from moot_orchestrator.findings.ledger import Dismissed, Sighting
@@ -15,7 +15,7 @@ from moot_orchestrator.prompts import Prompts, fence
 from moot_orchestrator.results import Claim, Excerpt, Finding, Proof, ProofRun, Rebuttal, Ruling
 
 prompt = Prompts(__file__)
-CONTEXT_LINES = 40
+CONTEXT_LINES = 30
 HUNK_LINES = 300
 HUNKS = 3
 RULINGS = 4
@@ -98,7 +98,8 @@ def _then_and_now(at: Sighting, edits: Sequence[FileChange] | None) -> list[str]
     parts = ["Its place read so:", fence("earlier excerpt", was)] if at.excerpt else []
     if edits is None:
         return [*parts, "That snapshot is no longer kept, so the edits since cannot be shown."]
-    diff = render(sorted(edits, key=lambda file: (file.old_path or file.path) not in at.files))
+    files = source_first(edits)
+    diff = render(sorted(files, key=lambda file: (file.old_path or file.path) not in at.files))
     return [*parts, "The edits since:", fence("edits", cut(diff, EDITS_BYTES) or "None.")]
 
 

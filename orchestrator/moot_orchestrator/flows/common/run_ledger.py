@@ -60,7 +60,7 @@ class Reviewed:
     changes: Mapping[str, FileChange] = field(default_factory=dict)
     lineage: Lineage = field(default_factory=Lineage)
     told: tuple[str, ...] = ()
-    """A hash of the intent, and of each commit message."""
+    """A hash of the intent, of each commit message and of each file of guidance."""
 
     @property
     def id(self) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -64,6 +64,8 @@ class Brief(NamedTuple):
     lasting: str = ""
     passing: str = ""
     """What may change, as with a rebase, while the ruling is still reused."""
+    guidance: Mapping[str, str] = {}
+    """The whole texts, if `lasting` has only parts of them."""
 
 
 @dataclass
@@ -136,7 +138,8 @@ class Verifiers:
         key: str,
         confirms: str = "",
     ) -> Asked[Any]:
-        claims, passing = quoting.distinct(finding), self.brief(finding).passing
+        claims, brief = quoting.distinct(finding), self.brief(finding)
+        lasting = text.replace(brief.passing, "") if brief.passing else text
         return ask(
             seat,
             text,
@@ -145,8 +148,9 @@ class Verifiers:
             role="verify" if issubclass(reply, Verification) else "rebuttal",
             files=dict.fromkeys(claim.file for claim in claims),
             data={"claims": quoting.numbered(claims)},
+            guidance=brief.guidance,
             patch=self.patch,
-            reuse=digest(text.replace(passing, "") if passing else text),
+            reuse=digest(lasting, *brief.guidance.items()),
             reuse_checks_code=True,
             reuse_told=self.ledger.content.told,
             confirms=confirms,
@@ -169,7 +173,8 @@ class Verifiers:
     def context(self, finding: Finding) -> str:
         content = self.ledger.content
         code = quoting.claims_and_code(finding, content.places, content.changes.get(finding.file))
-        return "\n\n".join(filter(None, (code, self.background, *self.brief(finding))))
+        brief = self.brief(finding)
+        return "\n\n".join(filter(None, (code, self.background, brief.lasting, brief.passing)))
 
     def why_no_script_runs(self) -> str:
         if not self.proves:

@@ -11,7 +11,7 @@ from moot_orchestrator.config import personas
 from moot_orchestrator.engine.api import Asked, ask, draft, snapshot
 from moot_orchestrator.findings.places import Places
 from moot_orchestrator.findings.verdict import rank, verdict
-from moot_orchestrator.flows.common import guidance
+from moot_orchestrator.flows.common import excerpts, guidance
 from moot_orchestrator.flows.common.coverage import Part, coverage, gaps, seat_rows
 from moot_orchestrator.flows.common.replies import Review
 from moot_orchestrator.flows.common.rounds import Rounds, listed, standing
@@ -24,7 +24,7 @@ from moot_orchestrator.flows.plan.options import PlanOptions
 from moot_orchestrator.flows.plan.replies import Rewrite, Statements
 from moot_orchestrator.prompts import Prompts, fence
 from moot_orchestrator.records import Seat, digest
-from moot_orchestrator.results import Gate, Result, Target
+from moot_orchestrator.results import Finding, Gate, Result, Target
 
 prompt = Prompts(__file__)
 
@@ -123,7 +123,10 @@ def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Re
     publish_draft(result)
 
     # Merge and verify the claims, and check the facts.
-    brief = Brief(lasting=guidance.section(request.guidance))
+    def brief(finding: Finding) -> Brief:
+        section, whole = excerpts.for_finding(request.guidance, finding)
+        return Brief(lasting=section, guidance=whole)
+
     checker = ClaimChecker(
         request.verifiers,
         seats,
@@ -131,7 +134,7 @@ def _review(request: PlanRequest, versions: Sequence[str], rounds: Rounds) -> Re
         "a plan",
         shown,
         prefix=prefix,
-        brief=lambda _: brief,
+        brief=brief,
         limit=VerifierLimit(request.max_verified),
     )
     findings = checker.merge(

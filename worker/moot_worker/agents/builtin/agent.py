@@ -12,6 +12,7 @@ from moot_orchestrator.config.providers import PLATFORMS
 from moot_orchestrator.config.schema import AgentConfig
 from moot_orchestrator.masking import opening
 from moot_orchestrator.records import Usage
+from moot_worker import guidance
 from moot_worker.agents.base import NO_NET, Output, Task
 from moot_worker.agents.builtin.tools import toolbox
 from moot_worker.gateway.endpoints import NEEDS_RESPONSES, Endpoint, endpoint_of
@@ -82,4 +83,5 @@ def _converse(task: Task, endpoint: Endpoint) -> Output:
             detail = opening(endpoint.hide(str(error)), 600)
             return Output(usage=Usage(), failure=error.failure, detail=detail)
         with toolbox(task) as tools:
-            return loop.converse(task, connection, model, tools)
+            note = guidance.note(task.question, tools.guidance if tools else "")
+            return loop.converse(replace(task, prompt=task.prompt + note), connection, model, tools)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from moot_orchestrator.errors import MootError
 from moot_sandbox.interface import CommandResult, Policy, Sandbox, SandboxError
+from moot_worker import guidance
 from moot_worker.agents.base import Task
 from moot_worker.agents.builtin import recoding
 from moot_worker.agents.processes import decode, tail
@@ -52,6 +53,7 @@ class Toolbox:
         self.room = MAX_RESULT
         """The most characters that the next result may have."""
         self.busy = threading.Lock()
+        self.guidance = guidance.put(task.question, sandbox)
         self._task, self._sandbox, self._root = task, sandbox, root
         self._cleanup = cleanup
         self._shells: dict[bool, _Shell] = {}
@@ -144,6 +146,8 @@ class Toolbox:
         workspace = task.place(task.agent.mounts)
         policy = replace(workspace.policy(task.agent.mounts), scratch=scratch)
         sandbox = opened.enter_context(task.backend.open(policy))
+        guidance.put(task.question, sandbox)
+        guidance.put(task.question, sandbox)
         return _Shell(sandbox, workspace.variables(sandbox), opened), workspace.describe(sandbox)
 
     def _run_description(self) -> str:
@@ -195,6 +199,8 @@ class Toolbox:
 
     def _run_and_record(self, read: Read, ok_code: int = 0) -> CommandResult:
         """Make the call and record it, even if it fails: a missing file is information too."""
+        if self.guidance and read.path == self.guidance:  # The reuse key covers its text.
+            return _checked(self._execute(*read.command(read.path)), ok_code)
         path = self._inside(read.path)
         result = self._look(read, path)
         # Output that was cut short differs each time, and half a surrogate pair cannot be stored.

@@ -13,6 +13,7 @@ from moot_orchestrator.masking import opening
 from moot_orchestrator.records import Effort, Failure, Usage
 from moot_sandbox import folders
 from moot_sandbox.interface import CommandResult, Conversation, Sandbox, StopWhen
+from moot_worker import guidance
 from moot_worker.agents.base import NO_NET, TOOLS_FAILED, Output, Task, runs_commands
 from moot_worker.agents.processes import decode, fault, locate, missing
 from moot_worker.agents.programs.inert import NOTE, inert
@@ -85,8 +86,7 @@ class ProgramTurn:
 
     def tools(self, read: str, write: str, run: str) -> list[str]:
         """Of a program's tools, those that this turn may use."""
-        task, agent = self.task, self.task.agent
-        runs = task.backend.name != "none" and runs_commands(agent)
+        task, runs = self.task, _has_shell(self.task)
         allowed = f"{read} {write if task.question.writable else ''} {run if runs else ''}"
         return allowed.split() if task.workdir else []
 
@@ -191,6 +191,9 @@ class Program:
             gateway = f"http://{sandbox.gateway}" if socket else ""
             url, key = (gateway + prefix(endpoint.provider), proxy.dummy_key) if proxy else ("", "")
             prompt = task.prompt + NOTE if renamed else task.prompt
+            # The programs' own tools for reading may refuse a file outside the workdir.
+            path = guidance.put(task.question, sandbox) if _has_shell(task) else ""
+            prompt += guidance.note(task.question, path)
             if described := workspace.describe(sandbox):
                 prompt += f"\n\n{described}\n"
             turn = ProgramTurn(
@@ -208,6 +211,10 @@ class Program:
                 max_output=MAX_EVENTS,
                 stop=StopWhen(lambda: task.stop.is_set() or bool(proxy and proxy.gave_up.is_set())),
             )
+
+
+def _has_shell(task: Task) -> bool:
+    return bool(task.workdir) and task.backend.name != "none" and runs_commands(task.agent)
 
 
 def _with_files(sandbox: Sandbox, files: dict[str, str]) -> list[str]:
