@@ -308,7 +308,7 @@ def test_clipped_results_say_so(repo):
     calls += [("search", {"pattern": "line"}), ("run", {"command": "yes"})]
     results = turn(calling(*calls), repo)[1][-1].results
     assert all("[Clipped" in result and len(result) < 41_000 for result in results)
-    assert results[0].endswith("800\tline\n[Clipped. Read on with start=801.]")
+    assert results[0].endswith("800\tline\n[More follows. Read on with start=801.]")
 
 
 def test_without_a_sandbox_nothing_runs_and_tools_stay_in_the_workdir(repo):

@@ -145,7 +145,7 @@ class Workspace:
                 stale = ", ".join(self.base.stale[:8])
                 said.append(f"There, these were generated from other sources: {stale}.")
         if names := [name for name in self.dependencies.shared if not name.endswith(HOME)]:
-            said.append(f"The dependencies are installed in {', '.join(names[:8])}.")
+            said.append(f"You have the packages that are installed in {', '.join(names[:8])}.")
         if names and self.dependencies.by_change:
             said.append('For the project\'s own programs, begin with: export PATH="$MOOT_PATH"')
         if self.stale:

@@ -137,10 +137,11 @@ def script_rules() -> str:
     return prompt("script", seconds=f"{ready.timeout:g}") if ready else ""
 
 
-def tried(name: str, proof: Proof) -> str:
+def tried(name: str, proof: Proof, patch: str | None = None) -> str:
     """The prompt of that name, with the script and its runs."""
     problem = [fence("problem", proof.problem)] if proof.problem else []
-    return prompt(name, runs="\n\n".join([*problem, *_runs(proof)]))
+    mend = [fence("patch", cut(patch, OUTPUT_CHARS))] if patch else []
+    return prompt(name, runs="\n\n".join([*problem, *_runs(proof), *mend]))
 
 
 def _runs(proof: Proof) -> list[str]:

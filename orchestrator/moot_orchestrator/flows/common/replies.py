@@ -41,7 +41,7 @@ class ClaimReply(BaseModel):
     fix: MaybeText = Field("", description="The smallest change that mends it")
     quote: MaybeText = Field("", description="The line at fault, copied exactly")
     proof: Annotated[str | None, BeforeValidator(_code)] = Field(
-        None, description="Only if you are asked for one: a script for sh", exclude_if=_absent
+        None, description="A script for sh, if the prompt explains proofs", exclude_if=_absent
     )
     patch: Annotated[str | None, BeforeValidator(_code)] = Field(
         None, description="Only with a proof: a unified diff that makes it pass", exclude_if=_absent
@@ -138,7 +138,7 @@ class Verification(BaseModel):
         Field(description="file:line quotes, or output"),
     ] = None
     proof: Annotated[str | None, BeforeValidator(_code)] = Field(
-        None, description="Only if you are asked for one: a script for sh"
+        None, description="A script for sh, if the prompt explains proofs"
     )
     patch: Annotated[str | None, BeforeValidator(_code)] = Field(
         None, description="Only with a proof: a unified diff that makes it pass"

@@ -115,7 +115,7 @@ class Verifiers:
     ) -> Asked[Verification]:
         seat, prove = seat or self.verifier(finding), ""
         if audits and finding.proof:
-            prove = quoting.tried("audit", finding.proof)
+            prove = quoting.tried("audit", finding.proof, finding.patch)
         elif self.proves and seat.repo_access and (script := quoting.script_rules()):
             prove = prompt("prove", script=script)
         text = prompt(

@@ -90,7 +90,7 @@ class Toolbox:
         for number, line in enumerate(found, start):
             room -= len(line) + 8
             if len(shown) == lines or (shown and room < 0):
-                shown.append(f"[Clipped. Read on with start={number}.]")
+                shown.append(f"[More follows. Read on with start={number}.]")
                 break
             shown.append(f"{number}\t{_clip(line.rstrip(chr(13)), self.room)}")
         return "\n".join(shown) or f"[The file has no line {start}.]"
