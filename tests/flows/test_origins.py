@@ -94,6 +94,48 @@ def test_no_word_alone_makes_a_finding_old(old_bug, claim):
     assert report.findings[0].origin != "old"
 
 
+def test_a_second_verifier_lifts_nothing_that_the_first_confirmed(review, repo):  # noqa: F811
+    review(in_turn(VOID | CONFIRMED, None), [OWN])
+    repo.write({"other.txt": "More\n"})
+    assert review(VOID, []).exit_code == 1
+
+
+def test_a_dispute_under_a_laxer_threshold_lifts_nothing_at_a_stricter(review):  # noqa: F811
+    report = review(CONFIRMED, [OWN | {"severity": "critical"}], fail_on="critical")
+    review.driver.replies = in_turn(CONFIRMED | {"severity": "major"}, REFUTED)
+    assert review.driver.dispute(report, report.findings[0], "A third is meant").exit_code == 0
+    assert review(REFUTED, [], fail_on="major").exit_code == 1
+
+
+NEVER = {"proof": "grep -q mended half.sh", "patch": PATCH.replace("/ 2))", "/ 2)) # mended")}
+
+
+def test_no_other_script_makes_a_regression_old(review):  # noqa: F811
+    report = review(in_turn(VOID | OLD | NEVER, OLD), [OWN])
+    assert (report.exit_code, report.findings[0].origin) == (1, "regression")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_regression_is_not_hidden_by_an_old_defect_that_it_is_merged_with(review, order):  # noqa: F811
+    report = review(OLD, [CLAIM | NEVER, OWN][::order])
+    assert (report.exit_code, report.findings[0].origin) == (1, "regression")
+
+
+@pytest.mark.parametrize(
+    ("proof", "verdict"),
+    [(PROOF.splitlines(), "REVISE"), ({"a": PROOF}, "INCOMPLETE"), ("N/A", "APPROVED")],
+)
+def test_a_script_in_an_odd_shape_was_offered_all_the_same(review, proof, verdict):  # noqa: F811
+    answer = CONFIRMED | {"void": "None. It shows the claim."}
+    assert review(answer, [CLAIM | {"proof": proof}], require_proof=True).verdict == verdict
+
+
+def test_no_rerun_pays_for_another_script(review):  # noqa: F811
+    answer = CONFIRMED | {"proof": "mktemp; exit 1"}
+    for calls in (2, 0):
+        assert (review(answer, require_proof=True).exit_code, len(review.verifiers)) == (3, calls)
+
+
 def test_a_defect_in_an_added_file_is_never_old(old_bug, repo):
     repo.write({"caller.sh": ". ./half.sh\nhalf 6\n"})
     report = old_bug(OLD, [OWN | {"file": "caller.sh"}])
@@ -123,6 +165,7 @@ def test_a_finding_is_old_for_one_base_only(old_bug, repo):
     ("command", "tests"),
     [
         ("true", "pass"),
+        ("echo not ok 1 - a; grep -q '/ 3' half.sh || echo not ok 2 - b; false", "broken"),
         ("grep -q '/ 3' half.sh", "broken"),
         ("echo FAILED a in 0.$$s; false", "unknown"),
         ("echo FAILED a; grep -q '/ 3' half.sh || echo FAILED b; false", "broken"),

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -307,7 +308,9 @@ def test_clipped_results_say_so(repo):
     calls = [("read", {"path": "long.txt"}), ("read", {"path": "wide.txt"})]
     calls += [("search", {"pattern": "line"}), ("run", {"command": "yes"})]
     results = turn(calling(*calls), repo)[1][-1].results
-    assert all("[Clipped" in result and len(result) < 41_000 for result in results)
+    assert all(
+        re.search(r"\[(Clipped|More)", result) and len(result) < 41_000 for result in results
+    )
     assert results[0].endswith("800\tline\n[More follows. Read on with start=801.]")
 
 

@@ -10,8 +10,9 @@ from moot.forges.posting import PostedReview
 from moot.reports import blocks
 from moot.service.webhooks import conversation
 from moot_orchestrator.findings import old_formats
+from moot_orchestrator.findings.evidence import fails_alike
 from moot_orchestrator.findings.ledger import Noted, Reran, Tried
-from moot_orchestrator.findings.state import Now, fails_alike, last_states, state
+from moot_orchestrator.findings.state import Now, last_states, state
 from moot_orchestrator.masking import masked
 from moot_orchestrator.results import (
     CoverageRow,

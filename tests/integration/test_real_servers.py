@@ -154,7 +154,7 @@ def test_tool_results_are_fitted_to_the_window(repo):
     output, requests = served(counting, repo, {"context_tokens": 4096})
     assert (output.failure, output.text) == (None, DONE)
     assert "its window was full" in output.detail
-    assert "[Clipped" in requests[-1].results[0]
+    assert "[More follows" in requests[-1].results[0]
     assert counting(requests[-1]).tokens[0] < 3300
 
 

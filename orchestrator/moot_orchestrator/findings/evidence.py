@@ -17,6 +17,11 @@ def fails_alike(one: ProofRun | None, other: ProofRun | None) -> bool:
     return stands_for(a, b) or stands_for(b, a)
 
 
+def is_regression(tried: Tried) -> bool:
+    base = tried.proof.base
+    return bool(base and base.counts and not base.code)
+
+
 def voids(ruled: Ruled, tried: Tried) -> bool:
     return bool(ruled.ruling.void) and ruled.proof == tried.id
 
@@ -61,8 +66,8 @@ class Evidence:
         return self.fails_before(ruled.at.tree, ruled.at.base_tree)
 
     def _was_the_works_own(self, ruled: Ruled) -> bool:
-        """Else a later `--base` would make a branch's own blocker old."""
-        rulings = (r for r in self._rulings if r.ruling.status == "confirmed")
-        own: list[Ruled | Tried] = [r for r in rulings if r.ruling.origin != "old"]
-        own += [t for t in self.proofs if t.proof.base and not t.proof.base.code]
-        return any(entry.at.base_tree != ruled.at.base_tree for entry in own)
+        """Else a later `--base`, or another script, would make the work's own blocker old."""
+        confirmed = (r for r in self._rulings if r.ruling.status == "confirmed")
+        return any(map(is_regression, self.proofs)) or any(
+            r.ruling.origin != "old" and r.at.base_tree != ruled.at.base_tree for r in confirmed
+        )

@@ -29,11 +29,19 @@ def is_own(entry: Entry, user: str) -> bool:
 def counting(entries: Sequence[Entry], user: str, fail_on: Severity) -> list[Entry]:
     """Other runs chose their own verifiers and intent, so only what they uphold counts."""
 
+    proved = {
+        e.finding
+        for e in entries
+        if isinstance(e, Tried) and is_own(e, user) and not e.proof.problem
+    }
+
     def upholds(entry: Entry) -> bool:
+        if isinstance(entry, Tried):  # It must not take the place of the gate's own proof.
+            return entry.finding not in proved
         if isinstance(entry, Ruled):
             confirms = entry.ruling.status == "confirmed" and reaches(entry.severity, fail_on)
             return bool(entry.lapsed) or (confirms and not (entry.dismissal or _may_lift(entry)))
-        return isinstance(entry, Claimed | Applied | Tried | Dismissed | Restored)
+        return isinstance(entry, Claimed | Applied | Dismissed | Restored)
 
     def foreign(entry: Entry) -> Entry:
         """A ruling that ended a dismissal counts for that alone."""

@@ -123,6 +123,8 @@ class Ruled(Sighted):
     """The mark of each claim that the verifier was asked about."""
     final: bool = False
     """It was the second verifier's, or needs no second, as an analyser's pass does not."""
+    first: str = ""
+    """For a second verifier's, the id of the first's."""
     conceded: bool = False
     """It repeats the first verifier's, which every seat that made the claim has accepted."""
     rebuttals: tuple[Rebuttal, ...] = ()

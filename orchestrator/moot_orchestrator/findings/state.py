@@ -9,7 +9,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from moot_orchestrator.findings.evidence import Evidence, fails_alike, voids
+from moot_orchestrator.findings.evidence import Evidence, fails_alike, is_regression, voids
 from moot_orchestrator.findings.identity import as_made
 from moot_orchestrator.findings.ledger import (
     Applied,
@@ -33,7 +33,6 @@ from moot_orchestrator.records import Severity
 from moot_orchestrator.results import Dismissal, Finding, Origin, ProofRun, Status
 
 E = TypeVar("E", bound=Event)
-SEATS_SCRIPTS = 3
 UNCHANGED = (
     "It stands from an earlier review, and the files that it cites have not changed. If it is "
     "wrong, or was mended somewhere else, say why with `moot dispute`."
@@ -211,6 +210,9 @@ class _Case:
     # What the entries say.
 
     def _lifts(self, ruled: Ruled) -> bool:
+        # A second verifier may have been asked on other terms, or only about a proof.
+        if ruled.first and not any(r.id == ruled.first and self._lifts(r) for r in self._rulings):
+            return False
         if ruled.ruling.status == "refuted":
             # A failing proof outweighs a verifier, unless that finds it void or hears a dispute.
             if ruled.dispute or not self._fails_on(ruled.at.tree):
@@ -290,7 +292,9 @@ class _Case:
 
     @cached_property
     def _proofs(self) -> list[Tried]:
-        return [tried for tried in self._evidence.proofs if not self._why_void(tried)]
+        """The one that counts comes last. Of one snapshot's, that is one which the base passes."""
+        valid = [tried for tried in self._evidence.proofs if not self._why_void(tried)]
+        return sorted(valid, key=lambda t: t.at.tree == valid[-1].at.tree and is_regression(t))
 
     def _why_void(self, tried: Tried) -> str:
         """For a blocker it takes two verifiers, and none that read it and did not say so."""
@@ -329,29 +333,38 @@ class _Case:
         return fails_alike(self._proof.proof.change if self._proof else None, self._run_on(tree))
 
     def _script_needs(self, finding: Finding) -> Iterator[Need]:
-        offers, now, proof = self.all(Offered), self._now, self._proof
-        if proof:  # A verifier that finds it void may have a better one.
-            later = [
-                o for o in offers if self._order[o.id] > self._order[proof.id] and not o.by_seat
-            ]
-            offers = later if any(voids(ruled, proof) for ruled in self._rulings) else []
-        scripts = [offer for offer in offers if offer.script]
-        # Each seat's script gets its turn, until a verifier has written one.
-        seats = [offer for offer in scripts if offer.by_seat and offer.tree == now.tree]
-        written = [offer for offer in scripts if not offer.by_seat and offer.tree == now.tree]
-        for offer in written[-1:] or seats[:SEATS_SCRIPTS][::-1] or scripts[-1:]:
+        offers, now = self.all(Offered), self._now
+        done = any(offer.last_try and offer.tree == now.tree for offer in offers)
+        for offer in self._worth_trying(offers):
             tried = next((t for t in self.all(Tried) if t.offer == offer.id and t.proof.ran), None)
             fresh = offer.tree == now.tree
             # One that failed on every tree may work once the environment is mended, and is free.
             again = tried and tried.proof.problem and not tried.proof.passes_on_change
             if (tried is None or again) and (fresh or finding.stands):
                 yield Need(Step.TRY_SCRIPT, offer.id)
-            second_try = fresh and offer is offers[-1] and not (offer.last_try or offer.by_seat)
-            if tried and tried.proof.problem and second_try and finding.stands and not proof:
+            second_try = (
+                fresh and offer is offers[-1] and not (done or offer.by_seat or self._proof)
+            )
+            if tried and tried.proof.problem and second_try and finding.stands:
                 yield Need(Step.ANOTHER_SCRIPT, offer.id)
-        asked = any(o.run == now.wants_proof_in and not o.by_seat for o in self.all(Offered))
+        asked = done or any(o.run == now.wants_proof_in and not o.by_seat for o in offers)
         if now.wants_proof_in and self.blocks(finding) and not (asked or self._proofs):
             yield Need(Step.ASK_FOR_SCRIPT)
+
+    def _worth_trying(self, offers: Sequence[Offered]) -> list[Offered]:
+        """The last comes first in turn."""
+        scripts = [offer for offer in offers if offer.script]
+        fresh = [offer for offer in scripts if offer.tree == self._now.tree]
+        seats = [offer for offer in reversed(fresh) if offer.by_seat]
+        written = [offer for offer in fresh if not offer.by_seat]
+        if (proof := self._proof) is None:
+            return written[-1:] or seats or scripts[-1:]
+        if any(voids(ruled, proof) for ruled in self._rulings):  # That verifier may have a better.
+            return [o for o in written if self._order[o.id] > self._order[proof.id]][-1:]
+        # Merged claims may be an old defect and a regression, so each script has its say.
+        may_be_old = not self._rulings or any(r.ruling.origin == "old" for r in self._rulings)
+        others = [offer for offer in seats if offer.script != proof.proof.script]
+        return others if may_be_old and not is_regression(proof) else []
 
     # Origins.
 

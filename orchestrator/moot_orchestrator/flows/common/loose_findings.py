@@ -17,6 +17,8 @@ _WORDS: dict[Severity, str] = {
     "nit": "nit nitpick trivial info informational note style suggestion",
 }
 _UNRATED = "The reviewer gave no known severity, so this counts as critical until it is rated."
+MAX_CODE = 100_000
+_UNUSABLE = f"echo 'A proof must be one string of at most {MAX_CODE:,} characters.'; exit 126"
 
 _LISTS = {"findings", "issues", "defects", "bugs", "problems"}
 _NAMES = {
@@ -74,8 +76,8 @@ def findings(item: Any) -> Iterator[dict[str, Any]]:
     if not understood(item):
         fields["claim"] = f"The reviewer reported this, in no known form: {as_text(item)}"
     given = {name: [as_text(one) for one in _each(fields.get(name))] for name in _NAMES}
-    # They are taken as they are, since a patch's blanks count.
-    extras = {name: item.get(name) for name in ("proof", "patch") if isinstance(item, dict)}
+    own = item if isinstance(item, dict) else {}
+    extras = {"proof": as_script(own.get("proof")), "patch": as_code(own.get("patch"))}
     fullest = max(given["claim"], key=len)
     for index in range(max(map(len, given.values()))):
         finding = {name: texts[min(index, len(texts) - 1)] for name, texts in given.items()}
@@ -84,7 +86,7 @@ def findings(item: Any) -> Iterator[dict[str, Any]]:
         if not severity:
             finding["failure"] = as_text(f"{finding['failure']}\n{_UNRATED}")
         line = re.search(r"\d{1,9}", finding["line"])
-        finding |= {name: code for name, code in extras.items() if isinstance(code, str)}
+        finding |= {name: code for name, code in extras.items() if code}
         yield finding | {"line": int(line[0]) if line else 0, "severity": severity or "critical"}
 
 
@@ -98,6 +100,29 @@ def as_text(value: object) -> str:
     if not isinstance(value, str):
         value = "" if value is None else json.dumps(value, ensure_ascii=False)
     return value.strip()[:MAX_TEXT]
+
+
+def says_none(text: str) -> bool:
+    """As in "None. The proof shows the claim."."""
+    return bool(re.match(r"(?i)\s*(null|none|n/a|no|false|not void|valid)\s*([.,;:]|$)", text))
+
+
+def as_code(value: object) -> str | None:
+    """A script or a patch, without a code fence. One that is unusable must not cost the ruling."""
+    if isinstance(value, list) and all(isinstance(line, str) for line in value):
+        value = "".join(line.removesuffix("\n") + "\n" for line in value)
+    if not isinstance(value, str) or not value.strip() or len(value) > MAX_CODE or "\0" in value:
+        return None
+    fenced = re.fullmatch(r"\s*```\w*\n(.*\n)```\s*", value, re.DOTALL)
+    return fenced[1] if fenced else value
+
+
+def as_script(value: object) -> str | None:
+    """One that cannot be used was offered all the same, and shows nothing."""
+    text = as_text(value or "")
+    if not text or (says_none(text) and "\n" not in text):
+        return None
+    return as_code(value) or _UNUSABLE
 
 
 def _fields(item: dict[str, Any]) -> dict[str, Any]:

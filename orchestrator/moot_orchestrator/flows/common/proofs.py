@@ -91,7 +91,7 @@ def with_tests(proof: Proof, before: Run, after: Run) -> Proof:
 
 def _failed_tests(output: str) -> set[str]:
     """Without the reasons, counts and times that follow their names."""
-    lines = (re.split(r" - |\(\d", line)[0] for line in _FAILED_TEST.findall(output))
+    lines = (re.split(r"(?<!\d) - |\(\d", line)[0] for line in _FAILED_TEST.findall(output))
     return {re.sub(r"(?<![\w\[])[\d.]+m?s?", "", line).strip() for line in lines}
 
 

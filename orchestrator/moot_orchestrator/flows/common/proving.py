@@ -106,7 +106,10 @@ def gaps(panel: Verifiers, findings: Iterable[Finding]) -> list[str]:
     gaps = []
     for finding in unproved:
         offers = (e for e in panel.ledger.entries[finding.id] if isinstance(e, Offered))
-        if not any(offer.run == panel.ledger.run and not offer.by_seat for offer in offers):
+        here, run = panel.ledger.content.id, panel.ledger.run
+        if not any(
+            (o.run == run and not o.by_seat) or (o.last_try and o.tree == here) for o in offers
+        ):
             gaps.append(f"no verifier that could run code answered on {finding.place}")
         elif finding.proof and not finding.proof.passes_on_change:
             gaps.append(f"the script for {finding.place} showed nothing: {finding.proof.problem}")

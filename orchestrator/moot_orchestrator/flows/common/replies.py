@@ -1,6 +1,5 @@
 """What reviewers, verifiers and a claim's defenders answer."""
 
-import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, get_args
 
@@ -17,15 +16,6 @@ from moot_orchestrator.results import Claim, Origin, Ruling
 
 MAX_CLAIMS = 500
 """The most in one reply. Each claim costs a verifier's call, so a looping model must be cut off."""
-MAX_CODE = 100_000
-
-
-def _code(value: object) -> str | None:
-    """A script or a patch, without a code fence. One that is unusable must not cost the ruling."""
-    if not isinstance(value, str) or not value.strip() or len(value) > MAX_CODE or "\0" in value:
-        return None
-    fenced = re.fullmatch(r"\s*```\w*\n(.*\n)```\s*", value, re.DOTALL)
-    return fenced[1] if fenced else value
 
 
 def _absent(value: object) -> bool:
@@ -40,10 +30,10 @@ class ClaimReply(BaseModel):
     failure: MaybeText = Field("", description="The input or sequence, and what then goes wrong")
     fix: MaybeText = Field("", description="The smallest change that mends it")
     quote: MaybeText = Field("", description="The line at fault, copied exactly")
-    proof: Annotated[str | None, BeforeValidator(_code)] = Field(
+    proof: Annotated[str | None, BeforeValidator(loose_findings.as_script)] = Field(
         None, description="A script for sh, if the prompt explains proofs", exclude_if=_absent
     )
-    patch: Annotated[str | None, BeforeValidator(_code)] = Field(
+    patch: Annotated[str | None, BeforeValidator(loose_findings.as_code)] = Field(
         None, description="Only with a proof: a unified diff that makes it pass", exclude_if=_absent
     )
 
@@ -115,8 +105,7 @@ def _origin(value: object) -> str | None:
 
 def _reason(value: object) -> str:
     text = loose_findings.as_text(value or "")
-    empty = ("null", "none", "n/a", "no", "false", "not void", "valid")
-    return "" if text.lower().rstrip(".") in empty else text
+    return "" if loose_findings.says_none(text) else text
 
 
 def _evidence(value: object) -> object:
@@ -137,10 +126,10 @@ class Verification(BaseModel):
         BeforeValidator(_evidence),
         Field(description="file:line quotes, or output"),
     ] = None
-    proof: Annotated[str | None, BeforeValidator(_code)] = Field(
+    proof: Annotated[str | None, BeforeValidator(loose_findings.as_script)] = Field(
         None, description="A script for sh, if the prompt explains proofs"
     )
-    patch: Annotated[str | None, BeforeValidator(_code)] = Field(
+    patch: Annotated[str | None, BeforeValidator(loose_findings.as_code)] = Field(
         None, description="Only with a proof: a unified diff that makes it pass"
     )
 

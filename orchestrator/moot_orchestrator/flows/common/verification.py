@@ -115,7 +115,12 @@ class ClaimChecker(Verifiers):
                 self.ledger.add(first.but(final=True, conceded=True, **conceded))
                 continue
             more = f"{self._what_happened(found)}\n\n{quoting.dispute(first.ruling, answers)}"
-            fields = {"final": True, "rebuttals": answers, "dispute": first.dispute}
+            fields = {
+                "final": True,
+                "first": first.id,
+                "rebuttals": answers,
+                "dispute": first.dispute,
+            }
             seat = self.verifier(found.finding, avoid=first.ruling.verifier)
             asked.append(self._ask_ruling(found, "verify-again", more.strip(), seat, **fields))
         self._record(asked)
@@ -162,7 +167,11 @@ class ClaimChecker(Verifiers):
             at = content.sighting(finding, ruled.ruling, more=ruled.at.files)
             stood = [*(e.at for e in here if isinstance(e, Claimed)), *found.confirmed]
             confirms = reply.status == "confirmed" and reaches(ruled.severity, self.ledger.fail_on)
-            mend = None if confirms and reply.origin != "old" else self._edits_since(self._stood(found))
+            mend = (
+                None
+                if confirms and reply.origin != "old"
+                else self._edits_since(self._stood(found))
+            )
             facts = [e.fact for e in self.ledger.entries[finding.id] if isinstance(e, Disputed)]
             grounds = content.grounds(finding, [*first, ruled.ruling], facts, stood, mend)
             self.ledger.add(ruled.but(at=at, grounds=grounds))
