@@ -18,7 +18,7 @@ _ETC = (
     *("alternatives", "ld.so.cache", "localtime", "os-release", "protocols", "services"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
     *("pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust"),
-    *("mime.types", "python3*", "java*", "maven/m2.conf", "maven/logging"),
+    *("mime.types", "python3*", "java*", "maven/m2.conf", "maven/logging", "maven/toolchains.xml"),
 )
 # These hold live kernel state or sockets, which accept connections even if mounted read-only.
 _RUNTIME_FOLDERS = tuple(map(Path, ["/run", "/proc", "/dev", "/sys", "/private/var/run"]))

@@ -222,9 +222,11 @@ def test_cargo_runs_the_tree_under_test_and_gets_no_token(tmp_path):
 @pytest.mark.toolchain
 def test_the_systems_java_starts(tmp_path, sandbox):
     use("java")
-    line = 'class A { public static void main(String[] a) { System.out.println("%s"); } }'
+    line = "class A { public static void main(String[] a) throws Exception {"
+    line += ' java.io.File.createTempFile("abc", ""); System.out.println("%s"); } }'
     project, _ = versions(tmp_path, {}, "A.java", line)
-    assert project.outputs("java A.java", sandbox=sandbox) == ["change"]
+    [run] = project.run("java A.java", sandbox=sandbox)
+    assert (run["output"].split()[-1], run["doubt"]) == ("change", "")
 
 
 @pytest.mark.toolchain

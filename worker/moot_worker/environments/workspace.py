@@ -101,6 +101,8 @@ class Workspace:
         """The environment of a command, or of an agent's `program`."""
         dependencies, top = self.dependencies, sandbox.workdir
         given = dependencies.settings(top)
+        if self.on_host_paths:  # Java does not read TMPDIR.
+            given["JAVA_TOOL_OPTIONS"] = f'-XX:-UsePerfData -Djava.io.tmpdir="{sandbox.tmp}"'
         # A repository could else tell an agent's program what to load, or where its model is.
         given |= {} if program else startup.variables(self.recipes)
         project = [*([str(self.switch)] if self.switch else []), *dependencies.path(top)]
