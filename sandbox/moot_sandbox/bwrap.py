@@ -16,7 +16,14 @@ from typing import IO
 from moot_sandbox import mounts
 from moot_sandbox.base import Supervise
 from moot_sandbox.interface import CommandResult, Policy, SandboxError
-from moot_sandbox.layout import TMPFS_BYTES, MountedSandbox, check_setup, stderr_tail, with_note
+from moot_sandbox.layout import (
+    EMPTY_FOLDER,
+    TMPFS_BYTES,
+    MountedSandbox,
+    check_setup,
+    stderr_tail,
+    with_note,
+)
 from moot_sandbox.limits import Meter
 from moot_sandbox.programs import install_mounts
 from moot_sandbox.supervisor import ProcessGroup, pipe
@@ -121,6 +128,9 @@ class BwrapSandbox(MountedSandbox):
                 upper, work = (tempfile.mkdtemp(dir=self.policy.layers) for _ in range(2))
                 options += ["--overlay-src", str(bind.source)]
                 options += ["--overlay", upper, work, bind.target]
+            elif self.policy.layers and bind.source == self.root / EMPTY_FOLDER:
+                # Tools write to the caches that are hidden from them.
+                options += ["--bind", tempfile.mkdtemp(dir=self.policy.layers), bind.target]
             else:
                 kind = "--bind" if bind.writable else "--ro-bind"
                 options += [kind, str(bind.source), bind.target]

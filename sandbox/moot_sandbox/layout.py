@@ -11,6 +11,7 @@ from moot_sandbox.interface import Backend, CommandResult, Policy, SandboxError
 from moot_sandbox.mounts import Mounts
 
 TMPFS_BYTES = 512 * 2**20
+EMPTY_FOLDER = "empty-folder"
 GATEWAY_PORT = 18731
 BESIDE = "/moot/base"
 
@@ -71,7 +72,7 @@ class MountedSandbox(BaseSandbox):
         """An empty file or folder over each hidden path, wherever that shows."""
         if not self.policy.hidden:
             return []
-        file, folder = self.root / "empty-file", self.root / "empty-folder"
+        file, folder = self.root / "empty-file", self.root / EMPTY_FOLDER
         file.touch()
         folder.mkdir()
         shown = [*self.inner_binds, *(Bind(path, str(path)) for path in self.mounts.paths)]

@@ -189,6 +189,7 @@ def test_a_siblings_build_is_made_again_and_tools_write_to_node_modules(
     files = {name: json.dumps(manifest) for name, manifest in files.items()}
     project, outputs = versions(tmp_path, files, "core/src.js", "module.exports = '%s'", "dist")
     other = {"node_modules/other/index.js": "module.exports = require('@a/b')"}
+    other["node_modules/.cache/old"] = "hidden"
     other["node_modules/@a/b/index.js"] = "module.exports = ''"
     project.repo.write(other | dict.fromkeys(("core/dist/a.js", "core/dist/gone.js"), "stale"))
     (project.repo.path / "node_modules/core").symlink_to("../core")
