@@ -1,13 +1,13 @@
-"""What the four runs of a proof add to its script's own time, on 5,000 files.
+"""What the six runs of a proof add to its script's own time, on 5,000 files.
 
     python -m benchmarks.proofs [SANDBOX] [--copy]
 
 The sandbox is bwrap unless another is named. With --copy each of its runs copies its tree, as
 they must before bubblewrap 0.11, and in every other sandbox.
 
-Wants an idle machine. Timed from the start of the first step to the end of the last, with the four
-asked side by side. Each round has a new patch, as each finding does. The first round
-warms the environment.
+Wants an idle machine. A proof runs the three trees side by side, and then once more; each time
+counts from the start of the first step to the end of the last. Each proof has a new patch, as each
+finding does. The first one warms the environment.
 """
 
 import os
@@ -51,11 +51,14 @@ def main(folder, sandbox):
         for number in range(6):
             patched = {"script": SCRIPT, "patch": PATCH.format(case * 10 + number)}
             base = {"script": SCRIPT, "base": True}
-            runs = project.run(SCRIPT, SCRIPT, base, patched, sandbox=sandbox)
-            assert [run["code"] for run in runs] == [1, 1, 0, 0], runs
-            steps = project.report.steps
-            ended = max(step.started + step.seconds for step in steps)
-            added.append(ended - min(step.started for step in steps) - own)
+            rounds = []
+            for _ in range(2):
+                runs = project.run(SCRIPT, base, patched, sandbox=sandbox)
+                assert [run["code"] for run in runs] == [1, 0, 0], runs
+                steps = project.report.steps
+                ended = max(step.started + step.seconds for step in steps)
+                rounds.append(ended - min(step.started for step in steps) - own)
+            added.append(sum(rounds))
         median = statistics.median(added[1:])
         outcome = "met" if median < TARGET else "MISSED"
         print(f"{label}: {median:.2f} s, at most {max(added[1:]):.2f} s ({outcome}: {TARGET:g} s)")
