@@ -134,6 +134,9 @@ def test_without_a_sandbox_only_the_analyser_and_the_built_in_agent_sit(local):
     tools.mkdir()
     (tools / "git").symlink_to("/usr/bin/git")
     bare = {"PATH": str(tools), "DOCKER_HOST": f"unix://{local.folder}/no.sock"}
+    # A machine for which Moot has no Landlock.
+    (tools / "sitecustomize.py").write_text("import platform; platform.machine = lambda: 'mips'")
+    bare["PYTHONPATH"] = str(tools)
     demo = local("demo", env=bare)
     assert demo.code == 1
     assert "No sandbox was used" in demo.out

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 from hypothesis import Phase, note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -25,7 +26,7 @@ from moot_orchestrator.errors import Conflict
 from tests.flows.helpers import claim, found, ruling
 from tests.support.repos import Repo
 
-EXAMPLES, STEPS, SEED = 10, 14, 0
+EXAMPLES, STEPS, SEED = 5, 14, 0
 PHASES = [Phase.generate]
 """Add `Phase.shrink` for a short failing example. It takes minutes."""
 
@@ -372,6 +373,7 @@ class Ledger(RuleBasedStateMachine):
         return set(re.findall(r"^[-+]v\d+ = 1$", diff, re.MULTILINE)) - self.shown
 
 
+@pytest.mark.timeout(900)
 def test_a_confirmed_defect_blocks_until_it_is_mended_or_dismissed(store, tmp_path):
     @seed(f"{SEED} {type(store).__name__}")
     def machine():

@@ -32,7 +32,7 @@ def reply(step, prompt):
     if role == "verify":
         doubted = "perhaps" in step["claims"][0]["claim"]
         return {"status": "refuted" if doubted else "confirmed", "reason": "Read it"}
-    return {"groups": []} if role == "collapse" else {"stands": False, "argument": "Granted"}
+    return {"groups": []} if role == "collapse" else {"stands": True, "argument": "Granted"}
 """
 SEATS = ("all", "none", "noise", "even", "odd", "slight", "doubted", "wild")
 GUARDED = "def mean(xs):\n    return sum(xs) / max(len(xs), 1)\n"

@@ -40,7 +40,8 @@ class Toolchain:
     """Fails if a manifest asks for a package that is not there."""
 
     def folders(self, paths: Iterable[str]) -> list[str]:
-        found = {folder for folder, name in map(posixpath.split, paths) if name in self.manifests}
+        likely = (path for path in paths if path.endswith(self.manifests))
+        found = {folder for folder, name in map(posixpath.split, likely) if name in self.manifests}
         return sorted(folder for folder in found if not is_aside(f"{folder}/"))
 
     def edited_projects(self, paths: Iterable[str], edited: Iterable[str]) -> list[str]:
