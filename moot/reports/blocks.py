@@ -11,7 +11,6 @@ Style = Literal["", "strong", "dim", "code", "good", "warn", "bad"]
 
 # Control characters, and those that reorder or hide the text around them.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 class Span(NamedTuple):
@@ -107,11 +106,6 @@ def for_margin(text: str) -> str:
 def can_be_copied(text: str) -> bool:
     """Whether every format can show it unchanged. Markdown breaks up a long run of backticks."""
     return for_margin(for_logs(clean(text))) == text and "`" * 100 not in text
-
-
-def without_colours(output: str) -> str:
-    """Runs that an earlier version stored still have the codes."""
-    return _COLOUR.sub("", output)
 
 
 def one_line(text: str) -> str:

@@ -25,7 +25,7 @@ def prepare(vault, repo, place, start, **known):
 
     def opened(tree):
         folder = place / tree.id
-        history.make(vault, snapshot, environment, tree, place / "packed", place / "made")
+        history.make(vault, snapshot, tree, place / "packed", place / "made")
         vault.checkout(tree.id, folder)
         trees.restore_links(folder, tree)
         (place / "made").rename(folder / ".git")

@@ -1,6 +1,7 @@
 """What only Landlock has to see to, since it has no namespaces to lean on."""
 
 import os
+import platform
 import re
 import shutil
 import socket
@@ -63,13 +64,16 @@ def test_a_user_without_root_or_namespaces_gets_landlock_and_it_passes_every_che
     assert said.decode().splitlines() == ["landlock", *["ok"] * len(CHECKS)]
 
 
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="only it has both headers"
+)
 @pytest.mark.parametrize(
     ("machine", "header"),
     [("x86_64", "x86_64-linux-gnu/asm/unistd_64.h"), ("aarch64", "asm-generic/unistd.h")],
 )
 def test_the_filter_has_the_kernels_own_numbers(machine, header):
-    if not (path := Path("/usr/include", header)).exists():
-        pytest.skip("needs this machine's kernel headers")
+    path = Path("/usr/include", header)
+    require(path.exists(), "needs the kernel's headers")
     found = re.findall(r"#define __NR(?:3264)?_(\w+)\s+(\d+)", path.read_text())
     known = {name: int(n) for name, n in found if name in seccomp.NUMBERS | seccomp.SHARED}
     assert seccomp.numbers(machine) | seccomp.SHARED == known

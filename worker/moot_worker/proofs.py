@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 from moot_orchestrator.changes import kinds
 from moot_orchestrator.changes.render import listed
+from moot_orchestrator.changes.text import without_colours
 from moot_orchestrator.changes.vault import StoredTree
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.records import NOT_RUN, OVERDUE, Question, ScriptRun, Step
@@ -22,7 +23,6 @@ from moot_worker.host import Host
 OUTPUT_CHARS = 8000
 MAX_SECONDS = 3600
 TEST_OUTPUT_CHARS = 20_000
-_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 def run_script(preparation: Preparation, question: Question, step: Step) -> Step:
@@ -60,7 +60,7 @@ def _outcome(preparation: Preparation, workspace: Workspace, script: str) -> Scr
             stop=preparation.stop,
         )
     output = (result.stdout + result.stderr).decode(errors="replace")
-    output = _COLOUR.sub("", output).replace(path, "/moot/files/proof.sh")
+    output = without_colours(output).replace(path, "/moot/files/proof.sh")
     doubt = faults.strayed(workspace, sandbox, result, output)
     return ScriptRun(
         code=NOT_RUN if doubt else result.code,

@@ -90,8 +90,9 @@ class StepExecution:
         self._written: list[str] = []
         """Every message and every tool call's arguments, of all turns."""
         self._remarks: list[str] = []
-        self._lent: list[str] = []
         """The words of each answer that listed no finding."""
+        self._lent: list[str] = []
+        """What the report should say of the environment, though nothing went wrong."""
         self._unclear = 0
         """How many answers were valid but for such words."""
         self._tools_failed = False

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from moot.reports.blocks import Block, Code, Paragraph, Span, can_be_copied, without_colours
+from moot.reports.blocks import Block, Code, Paragraph, Span, can_be_copied
+from moot_orchestrator.changes.text import without_colours
 from moot_orchestrator.masking import MARK
 from moot_orchestrator.results import Finding, Proof, ProofRun
 

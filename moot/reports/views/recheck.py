@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from moot.reports.blocks import Block, Code, Heading, Line, Paragraph, Span, Table, without_colours
+from moot.reports.blocks import Block, Code, Heading, Line, Paragraph, Span, Table
+from moot_orchestrator.changes.text import without_colours
 from moot_orchestrator.results import Report, place
 
 OUTCOMES = {

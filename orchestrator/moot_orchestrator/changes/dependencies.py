@@ -1,4 +1,4 @@
-"""The files that say what a project depends on, and the folders that hold it in a checkout."""
+"""The files that say what a project depends on."""
 
 import re
 from collections.abc import Collection

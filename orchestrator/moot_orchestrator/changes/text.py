@@ -1,4 +1,4 @@
-"""File names and contents as text that JSON can carry."""
+"""File names, contents and output as text that JSON can carry."""
 
 import codecs
 import re
@@ -14,6 +14,7 @@ _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _PLAIN_TEXT = re.compile(rb"[ -/1-~\t\n]{20,}")
 # One letter beside a byte that is not ASCII spells no command. Punctuation or two letters may.
 _ACTIVE = re.compile(rb"[\t\n -/:-@\[-^`{-~]|[A-Za-z_1-9]{2}")
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 def path_text(name: bytes) -> str:
@@ -21,6 +22,11 @@ def path_text(name: bytes) -> str:
     if b"\\" in name:  # A large tree has very many names, and hardly any with a backslash.
         name = _LOOKS_ESCAPED.sub(rb"\\x5c", name)
     return name.decode(errors="backslashreplace")
+
+
+def without_colours(output: str) -> str:
+    """Reports call it too, as runs that an earlier version stored still have the codes."""
+    return _COLOUR.sub("", output)
 
 
 def encoding_of(content: bytes) -> str:

@@ -13,12 +13,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from moot_orchestrator.changes.nesting import make_folders
 from moot_orchestrator.records import digest
 from moot_sandbox.layout import BESIDE
 from moot_sandbox.programs import SYSTEM_PATH
 from moot_worker.environments import mirrors, supply, toolchains, trees
 from moot_worker.environments.cache import TREE
-from moot_worker.environments.dependencies import CACHE, Dependencies
+from moot_worker.environments.dependencies import COMPILER_CACHES, Dependencies
 from moot_worker.environments.site import Site
 from moot_worker.environments.workspace import Workspace
 
@@ -39,7 +40,7 @@ def moved(site: Site, stack: ExitStack, given: Dependencies) -> Dependencies:
         for name, source in _made(given).items():
             if holders := list(trees.holders([source.name], source.parent, at)):
                 folder = (content / name).parent
-                folder.mkdir(parents=True, exist_ok=True)
+                make_folders(folder)
                 trees.copy(source, content / name)
                 trees.relocate(holders, at, folder.resolve(), to)
 
@@ -73,9 +74,7 @@ def leads_back(base: Workspace) -> str:
 
 def _made(dependencies: Dependencies) -> dict[str, Path]:
     """Without compilers' caches, which their compilers check."""
-    return {
-        n: path for n, path in dependencies.copied.items() if path.name not in (CACHE, "target")
-    }
+    return {n: path for n, path in dependencies.copied.items() if path.name not in COMPILER_CACHES}
 
 
 def _holds(path: Path, place: Path) -> bool:

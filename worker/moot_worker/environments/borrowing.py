@@ -49,7 +49,7 @@ def borrow(checkout: Path, untracked: Iterable[str], paths: Collection[str]) -> 
         return Dependencies()
     mounts = {path for name in projects for path in install_mounts(shared[name] / "bin/python")}
     return Dependencies(
-        key=digest(str(checkout), [(name, stamps(source)) for name, source in shared.items()]),
+        key=digest(str(checkout), [(name, _stamps(source)) for name, source in shared.items()]),
         at=checkout,
         shared=shared,
         projects=projects,
@@ -129,7 +129,7 @@ def settings(folder: Path) -> list[Path]:
     return [path for path in found if is_direct(path)]
 
 
-def stamps(folder: Path) -> list[int]:
+def _stamps(folder: Path) -> list[int]:
     """Installing or removing a package changes one of these."""
     found = []
     patterns = ("lib/python*/site-packages", "lib/python*/site-packages/*.pth", "bin", "[.@]*")

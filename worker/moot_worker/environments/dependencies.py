@@ -16,6 +16,7 @@ TOOLS = ".moot-tools"
 """Scripts and settings with which a command finds its tools."""
 CACHE = ".moot-cache"
 """What a compiler keeps between runs."""
+COMPILER_CACHES = (CACHE, "target")
 TOP = "\0top\0"
 """In a variable, the top of the tree."""
 

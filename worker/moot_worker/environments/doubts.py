@@ -29,7 +29,9 @@ def has_moots_names(tree: StoredTree) -> str:
     taken = supply.remembered(
         lambda: [p for p in tree.paths() if p.lower().partition("/")[0] in (TOOLS, CACHE)], tree.id
     )
-    return f"The tree has a {TOOLS} or {CACHE}, so nothing can be proved. Remove it." * bool(taken)
+    if not taken:
+        return ""
+    return f"The tree has a {TOOLS} or {CACHE}, so nothing can be proved. Remove it."
 
 
 def before_running(

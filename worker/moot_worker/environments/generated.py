@@ -11,6 +11,7 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -135,16 +136,6 @@ def _is_empty_package(path: Path) -> bool:
 class _Finder:
     def __init__(self, checkout: Path, tree: StoredTree, ignored: Iterable[str]) -> None:
         self._checkout, self._tree = checkout, tree
-        self._packages = {
-            posixpath.dirname(path): _manifest(tree, path)
-            for path in tree.paths()
-            if posixpath.basename(path) == "package.json"
-        }
-        self._stems = {
-            posixpath.basename(p).lower().partition(".")[0]
-            for p in tree.paths()
-            if kinds.is_code(p)
-        }
         self._secrets = {
             os.fsencode(value)
             for name in ignored
@@ -156,6 +147,19 @@ class _Finder:
             and (re.search("(?i)key|secret|token|pass", key) or "@" in value)
         }
         """A bundler may have written these into what it made."""
+
+    @cached_property
+    def _packages(self) -> dict[str, dict[str, object]]:
+        return {
+            posixpath.dirname(path): _manifest(self._tree, path)
+            for path in self._tree.paths()
+            if posixpath.basename(path) == "package.json"
+        }
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        code = filter(kinds.is_code, self._tree.paths())
+        return {posixpath.basename(path).lower().partition(".")[0] for path in code}
 
     def folder(self, name: str, files: list[str]) -> Product | None:
         parent, own = posixpath.split(name)

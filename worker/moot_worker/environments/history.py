@@ -80,14 +80,7 @@ def pack(vault: Vault, snapshot: Snapshot, environment: Environment, folder: Pat
     (folder / _CONTENTS).write_text(json.dumps(contents))
 
 
-def make(
-    vault: Vault,
-    snapshot: Snapshot,
-    environment: Environment,
-    tree: StoredTree,
-    packed: Path,
-    git_dir: Path,
-) -> None:
+def make(vault: Vault, snapshot: Snapshot, tree: StoredTree, packed: Path, git_dir: Path) -> None:
     """Make the `.git` of one tree. It can be copied anywhere, while `packed` stays in its place."""
     git_dir = git_dir.absolute()
     contents = _Contents(*json.loads((packed / _CONTENTS).read_text()))

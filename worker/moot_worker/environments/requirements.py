@@ -127,7 +127,7 @@ class _Comparison:
         asked = {need.name for need in new}
         gone = {n.name for n in old if n.kind in ("python", "node") and not n.locked} - asked
         for name in sorted(gone)[:MAX_REMOVED]:
-            word = re.sub(r"\W", ".", re.sub(r"^py(thon-)?|-py(thon)?$", "", name))
+            word = re.sub(r"\W", ".", _stem(name))
             start = r"(import +|from +|require\( *|import\( *)[\"']?(py)?"
             if self._tree.has_line(rf"{start}{word}([^-_[:alnum:]]|$)", posixpath.dirname(path)):
                 yield f"{_short(name, 60)} in {_short(path, 80)} (removed, and still imported)"
@@ -204,9 +204,8 @@ class _Comparison:
     def _is_used(self, need: Need) -> bool:
         """Whether code that the change edits seems to import it."""
         name = need.name
-        if need.kind == "python":  # PyYAML is imported as yaml, and python-dateutil as dateutil.
-            stem = re.sub(r"^py(thon-)?|-py(thon)?$", "", name)
-            return any(each.replace("-", "_") in self._imported for each in (name, stem))
+        if need.kind == "python":
+            return any(each.replace("-", "_") in self._imported for each in (name, _stem(name)))
         return name.lower() in self._imported
 
     @cached_property
@@ -245,6 +244,11 @@ def _upwards(folder: PurePosixPath) -> list[PurePosixPath]:
 def _metadata(folder: Path) -> RawMetadata:
     path = folder / "METADATA"
     return parse_email(path.read_bytes())[0] if path.is_file() else {}
+
+
+def _stem(name: str) -> str:
+    """PyYAML is imported as yaml, and python-dateutil as dateutil."""
+    return re.sub(r"^py(thon-)?|-py(thon)?$", "", name)
 
 
 def _package(folder: Path) -> dict[str, Any]:

@@ -117,10 +117,10 @@ class Site:
 
     def git(self, stack: ExitStack, tree: StoredTree) -> tuple[Path, Path]:
         """A `.git`, and the objects that it refers to. To git, a patch is an edit of the change."""
-        given = self.vault, self.snapshot, self.environment
+        given = self.vault, self.snapshot
 
         def make(content: Path) -> None:
-            history.pack(*given, content / "objects")
+            history.pack(*given, self.environment, content / "objects")
             history.make(*given, self.base, content / "objects", content / "base")
             history.make(*given, self.change, content / "objects", content / "change")
 
@@ -155,12 +155,7 @@ class Site:
         `linked` ones are those of the shared checkout, with their times. Nothing may write to them.
         Returns what was added to them.
         """
-        if linked:
-            with self.checkouts.shared(tree.id) as source:
-                linked = link(source, folder)
-        if not linked:
-            self.checkouts.write(tree.id, folder)
-        trees.restore_links(folder, tree)
+        self._write_files(tree, folder, linked=linked)
         return self._lay(tree, dependencies, folder)
 
     def copy(self, tree: StoredTree, dependencies: Dependencies, folder: Path) -> list[str]:
@@ -171,10 +166,7 @@ class Site:
             return self.write(tree, dependencies, folder)
 
         def make(content: Path) -> None:
-            with self.checkouts.shared(like.id) as shared:
-                if not link(shared, content / "tree"):
-                    self.checkouts.write(like.id, content / "tree")
-            trees.restore_links(content / "tree", like)
+            self._write_files(like, content / "tree", linked=True)
 
         def copy() -> None:
             remove(folder)
@@ -185,6 +177,14 @@ class Site:
             self.checkouts.with_room(copy)
         trees.rewrite(names, folder, tree)
         return self._lay(tree, dependencies, folder)
+
+    def _write_files(self, tree: StoredTree, folder: Path, *, linked: bool) -> None:
+        if linked:
+            with self.checkouts.shared(tree.id) as source:
+                linked = link(source, folder)
+        if not linked:
+            self.checkouts.write(tree.id, folder)
+        trees.restore_links(folder, tree)
 
     def _lay(self, tree: StoredTree, dependencies: Dependencies, folder: Path) -> list[str]:
         with ExitStack() as stack:

@@ -31,7 +31,14 @@ from moot_worker.environments import (
     trees,
 )
 from moot_worker.environments.cache import NotReady
-from moot_worker.environments.dependencies import CACHE, HOME, TOOLS, TOP, Dependencies, is_venv
+from moot_worker.environments.dependencies import (
+    COMPILER_CACHES,
+    HOME,
+    TOOLS,
+    TOP,
+    Dependencies,
+    is_venv,
+)
 from moot_worker.environments.site import Site
 from moot_worker.environments.workspace import Workspace
 
@@ -273,7 +280,7 @@ def _warm_up(
         commands.attempt(command, workspace, site.backend, stop)
 
     made = _made(site, stack, command, inputs, site.base, have, run, stop).dependencies
-    caches = {name: path for name, path in made.copied.items() if path.name in (CACHE, "target")}
+    caches = {name: path for name, path in made.copied.items() if path.name in COMPILER_CACHES}
     return Dependencies(key=made.key, copied=caches, holders=made.holders)
 
 

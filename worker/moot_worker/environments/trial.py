@@ -1,6 +1,5 @@
 """Trying a project's set-up, build and tests outside any run, as `moot doctor` does."""
 
-import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from moot_orchestrator.config.schema import Config
 from moot_orchestrator.records import NOT_RUN, Environment, Run, ScriptRun, Snapshot
 from moot_sandbox.interface import Backend
 from moot_worker.checkouts import Checkouts
-from moot_worker.environments import commands, faults
+from moot_worker.environments import commands, faults, startup
 from moot_worker.environments.preparation import Preparation
 
 FAULT_CHARS = 500
@@ -52,8 +51,7 @@ def doubt(preparation: Preparation) -> str:
 
 def test(preparation: Preparation, folder: str, command: str, seconds: float) -> ScriptRun:
     """Run the test command of the project in that folder, where a proof would run."""
-    if folder:
-        command = f"cd {shlex.quote(f'./{folder}')} && {{\n{command}\n}}"
+    command = startup.in_folder(preparation.environment.recipes, folder, command)
     with preparation.open(preparation.change, "one command") as workspace:
         if workspace.doubt:
             return ScriptRun(code=NOT_RUN, output="", doubt=workspace.doubt)

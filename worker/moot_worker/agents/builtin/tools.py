@@ -147,7 +147,6 @@ class Toolbox:
         policy = replace(workspace.policy(task.agent.mounts), scratch=scratch)
         sandbox = opened.enter_context(task.backend.open(policy))
         guidance.put(task.question, sandbox)
-        guidance.put(task.question, sandbox)
         return _Shell(sandbox, workspace.variables(sandbox), opened), workspace.describe(sandbox)
 
     def _run_description(self) -> str:
