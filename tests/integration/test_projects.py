@@ -146,6 +146,16 @@ def test_a_removed_dependency_that_is_still_imported_lets_no_run_count(tmp_path)
     assert "still imported" in project.run("true")[0]["output"]
 
 
+def test_nor_does_one_count_if_too_many_were_removed_to_check_them_all(tmp_path):
+    many = "".join(f"a{number}\n" for number in range(100))
+    files = BASE | {"requirements.txt": f"{many}PyYAML", "a.py": "import yaml\n"}
+    project = Project(tmp_path, files, {"requirements.txt": ""})
+    editable_venv(project.repo.path)
+    run = project.run("true")[0]
+    assert "nothing can be proved" in run["doubt"]
+    assert "101 removed packages" in run["output"]
+
+
 def test_a_change_supplies_no_program_to_the_agent_that_reviews_it(tmp_path):
     wrapper = script(tmp_path / "agent", "#!/bin/sh\nexec cat ${0%/*}/reply")
     claim = {"file": "package.json", "line": 1, "severity": "major", "claim": "Wrong"}

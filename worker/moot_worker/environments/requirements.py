@@ -126,7 +126,10 @@ class _Comparison:
         # With the package still installed, a script would pass although the import is broken.
         asked = {need.name for need in new}
         gone = {n.name for n in old if n.kind in ("python", "node") and not n.locked} - asked
-        for name in sorted(gone)[:MAX_REMOVED]:
+        if len(gone) > MAX_REMOVED:
+            yield f"{len(gone)} removed packages in {_short(path, 80)} (too many to check)"
+            return
+        for name in sorted(gone):
             word = re.sub(r"\W", ".", _stem(name))
             start = r"(import +|from +|require\( *|import\( *)[\"']?(py)?"
             if self._tree.has_line(rf"{start}{word}([^-_[:alnum:]]|$)", posixpath.dirname(path)):
