@@ -1,19 +1,24 @@
 """The JSON and the webhook signature that GitHub and Gitea have in common."""
 
 import hmac
+import re
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from moot.forges.base import Account, BadSignature, Comment, Event, Request
-from moot_orchestrator.records import Record
+from moot_orchestrator.records import Record, Role
 
 _CHANGES = (
     *("opened", "reopened", "edited", "ready_for_review", "converted_to_draft"),
     *("synchronize", "labeled", "unlabeled"),
     *("synchronized", "label_updated", "label_cleared"),
+    "closed",
 )
+_QUEUE = "refs/heads/gh-readonly-queue/"
+_QUEUED = re.compile(rf"{_QUEUE}.+/pr-([0-9]{{1,10}})-[0-9a-f]+")
+_ROLES: dict[str, Role] = {"owner": "admin", "admin": "admin", "write": "write"}
 
 
 class User(Record):
@@ -26,18 +31,27 @@ class User(Record):
         return Account(name=self.login, id=self.id, bot=self.type == "Bot" or self.id < -1)
 
 
-class _Repository(Record):
+class Permission(Record):
+    permission: str
+    """GitHub gives its role `maintain` as write, and `triage` as read."""
+
+    def role(self) -> Role:
+        return _ROLES.get(self.permission, "read")
+
+
+class Repository(Record):
     full_name: str
     clone_url: str = ""
+    archived: bool = False
 
 
 class _Head(Record):
     sha: str
+    ref: str = ""
 
 
 class _Base(_Head):
-    repo: _Repository
-    ref: str = ""
+    repo: Repository
 
 
 class _Label(Record):
@@ -55,8 +69,13 @@ class Pull(Record):
     state: str = "open"
     draft: bool = False
     labels: tuple[_Label, ...] | None = None
+    updated_at: datetime | None = None
+    comments: int = 0
+    review_comments: int = 0
+    """GitHub's list has neither count."""
 
     def request(self) -> Request:
+        updated = self.updated_at.timestamp() if self.updated_at else 0.0
         return Request(
             repository=self.base.repo.full_name,
             number=self.number,
@@ -66,11 +85,14 @@ class Pull(Record):
             base=self.base.sha,
             target=self.base.ref,
             head=self.head.sha,
+            source=self.head.ref,
             author=(self.user or User()).account(),
             open=self.state == "open",
             draft=self.draft,
             labels=tuple(label.name for label in self.labels or ()),
             clone_url=self.base.repo.clone_url,
+            updated=updated,
+            revision=f"{updated} {self.comments} {self.review_comments}",
         )
 
 
@@ -82,10 +104,13 @@ class Post(Record):
     body: str | None = None
     user: User | None = None
     created_at: datetime | None = None
+    updated_at: datetime | None = None
     submitted_at: datetime | None = None
     state: str = ""
 
-    def comment(self, kind: Literal["conversation", "inline", "review"], **more: Any) -> Comment:
+    def comment(
+        self, kind: Literal["conversation", "inline", "review"], thread: str = ""
+    ) -> Comment:
         when = self.created_at or self.submitted_at
         return Comment(
             id=self.id,
@@ -94,7 +119,8 @@ class Post(Record):
             body=self.body or "",
             url=self.html_url,
             created=when.timestamp() if when else 0.0,
-            **more,
+            edited=self.updated_at not in (None, when),
+            thread=thread,
         )
 
 
@@ -103,12 +129,18 @@ class _Numbered(Record):
     pull_request: dict[str, Any] | None = None
 
 
+class _Group(Record):
+    head_sha: str
+    head_ref: str
+
+
 class _Delivery(Record):
-    action: str
-    repository: _Repository
-    sender: User
+    repository: Repository
+    action: str = ""
+    ref: str = ""
     pull_request: _Numbered | None = None
     issue: _Numbered | None = None
+    merge_group: _Group | None = None
 
 
 def check_signature(given: str, prefix: str, body: bytes, secret: str) -> None:
@@ -123,16 +155,16 @@ def event(name: str | None, body: bytes) -> Event | None:
         sent = _Delivery.model_validate_json(body)
     except ValidationError:
         return None
+    repository = sent.repository.full_name
+    if name == "push":
+        moved = sent.ref.startswith("refs/heads/") and not sent.ref.startswith(_QUEUE)
+        return Event(repository=repository) if moved else None
+    if sent.merge_group and sent.action == "checks_requested":
+        queued = _QUEUED.fullmatch(sent.merge_group.head_ref)
+        number = int(queued[1]) if queued else None
+        return Event(repository=repository, number=number, group=sent.merge_group.head_sha)
     about = sent.pull_request or (sent.issue if sent.issue and sent.issue.pull_request else None)
-    kind: Literal["changed", "closed", "comment"]
-    if about is None:
+    wanted = _CHANGES if name == "pull_request" else ("created", "submitted", "reviewed")
+    if about is None or sent.action not in wanted:
         return None
-    if name != "pull_request":
-        if sent.action not in ("created", "submitted", "reviewed"):
-            return None
-        kind = "comment"
-    elif sent.action in ("closed", *_CHANGES):
-        kind = "closed" if sent.action == "closed" else "changed"
-    else:
-        return None
-    return Event(kind=kind, repository=sent.repository.full_name, number=about.number)
+    return Event(repository=repository, number=about.number)

@@ -1,8 +1,9 @@
 """The GitHub client, against the mock."""
 
+import httpcore2
 import pytest
 
-from moot.forges.base import ForgeError
+from moot.forges.base import Denied, ForgeError, Unavailable
 from moot.forges.github.issues import issue_text
 from moot.forges.hosts import connect
 from moot.forges.locating import by_url, is_issue_url, known_hosts
@@ -126,6 +127,36 @@ def test_a_server_error_repeats_a_read_but_never_a_post(github, client):
     with pytest.raises(ForgeError, match="502"):
         client.send("POST", "/repos/acme/shop/pulls/7/reviews", {}, dict)
     assert len(github.writes()) == 1
+
+
+def test_a_graphql_read_is_repeated_but_not_a_mutation_or_a_refusal(github, client, waits):
+    def failing(kind, message):
+        return "", Refusal(200, "", errors=[{"type": kind, "message": message}])
+
+    passing = failing(None, "Something went wrong while executing your query.")
+    github.refusals += [("", Refusal(502, "Bad Gateway")), passing, failing("RATE_LIMITED", "No")]
+    assert client.graphql("{viewer{login}}").json()["data"]["viewer"]["login"] == "maintainer"
+    github.refusals += [passing, failing("FORBIDDEN", "Not for you")]
+    with pytest.raises(Unavailable, match="went wrong"):
+        client.graphql("mutation { resolveReviewThread }")
+    with pytest.raises(Denied, match="Not for you"):
+        client.graphql("{viewer{login}}")
+    assert waits == [1, 2, 240]
+
+
+def test_each_attempt_at_a_write_is_announced(github):
+    announced = []
+    github.refusals.append(("", secondary_limit(0)))
+    with connect(known_hosts((), github.keys())[0], "acme/shop") as forge:
+        forge.before_write = lambda: announced.append(len(github.calls))
+        forge.api.request("POST", f"{ISSUE}/comments", {"body": "Text"})
+    assert (announced, forge.calls) == ([0, 1], 2)
+
+
+def test_the_certificates_are_loaded_once_for_all_clients(github, client, monkeypatch):
+    monkeypatch.setattr(httpcore2, "default_ssl_context", lambda **_: pytest.fail("Loaded again"))
+    with connect(known_hosts((), github.keys())[0], "acme/shop") as forge:
+        assert forge.me() == "maintainer"
 
 
 def test_an_answer_of_another_shape_names_the_setting(client):

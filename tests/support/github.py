@@ -4,23 +4,23 @@
         url = github.add_issue(7, "Title", "Body", comments=["First", "Second"])
         issue_text(url, github.keys())          # or: env=github.keys()
 
-A pull request's diff comes from a real repository: see `add_pull`.
+A pull request's diff comes from a real repository: see `add_pull`, or `project`. `permissions`
+gives each user's role, and `enqueue` puts a request into the merge queue.
 """
 
 import itertools
 import re
 import time
-from datetime import UTC, datetime
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import jwt
 
-from tests.support.mock_forge import MockForge, MockProject, Refusal
+from tests.support.mock_forge import MockForge, MockProject, Refusal, now
 
 BODY_LIMIT = 65536
 LOGINS = {"user-token": "maintainer", "actions-token": "github-actions[bot]", "read-token": "guest"}
 LOGINS["installation-token"] = "moot-app[bot]"
-PERMISSIONS = {"maintainer": "write", "stranger": "read"}
+PERMISSIONS = {"owner": "admin", "maintainer": "write", "author": "write", "stranger": "read"}
 REPOSITORY = "/api/v3/repos/acme/shop"
 
 
@@ -41,15 +41,18 @@ class MockGitHub(MockForge):
         self.reviews, self.comments = [], []
         self.requests = []
         """Each one's method, path and token."""
-        self.refusals = []
-        """Pairs of a pattern for "METHOD path" and a Refusal. Each is used once."""
         self.private = False
-        self.author = {"login": "maintainer", "id": 1, "type": "User"}
+        self.permissions = dict(PERMISSIONS)
+        self.author = None
+        """A user's JSON, which then stands for the author of every request."""
+        self.queue = []
+        """Each entry's number and commit. None stands for a server without merge queues."""
         self.hidden = set()
         """Paths whose diff is too large for GitHub to show."""
         self._ids = itertools.count(1000)
         self.links = self.url
         self.conversation, self.statuses, self.resolved = [], {}, set()
+        """`statuses` has each commit's, oldest first."""
         self.app_key = None
         """The public key of the app 77."""
 
@@ -67,23 +70,47 @@ class MockGitHub(MockForge):
     def add_pull(self, number, repo, base, head, title="A change", body=None):
         """Open a pull request between two commits of a Repo, or push to it."""
         repo.git("update-ref", f"refs/pull/{number}/head", head)
-        self.pulls[number] = repo, base, head, {"title": title, "body": body}
+        self.set_pull(number, repo, base, head, title=title, body=body)
         return f"{self.url}/acme/shop/pull/{number}"
 
+    def set_pull(self, number, repo, base, head, source="change", target="main", **fields):
+        home = {"full_name": "acme/shop", "clone_url": repo.path.as_uri()}
+        pull = {"number": number, "state": "open", "user": _user("author"), **fields}
+        pull |= {"html_url": f"{self.url}/acme/shop/pull/{number}", "updated_at": now()}
+        pull["base"] = {"sha": base, "ref": target, "repo": home}
+        pull["head"] = {"sha": head, "ref": source}
+        self.pulls[number] = repo, pull
+
+    def enqueue(self, number):
+        """Returns the `merge_group` of the delivery. Its commit has only its request's tree."""
+        repo, pull = self.pulls[number]
+        target, head = pull["base"]["ref"], pull["head"]["sha"]
+        base = self.queue[-1][1] if self.queue else self.tip(target)
+        commit = repo.git("commit-tree", f"{head}^{{tree}}", "-p", base, "-p", head, "-m", "Merge")
+        ref = f"refs/heads/gh-readonly-queue/{target}/pr-{number}-{base}"
+        repo.git("update-ref", ref, commit)
+        self.queue.append((number, commit))
+        group = {"head_sha": commit, "head_ref": ref}
+        return group | {"base_sha": base, "base_ref": f"refs/heads/{target}"}
+
     def add_review(self, number, login, body, comments=(), commit_id=""):
-        review = {"id": next(self._ids), "pull": number, "user": {"login": login}, "body": body}
-        review["created_at"] = datetime.now(UTC).isoformat()
+        review = {"id": next(self._ids), "pull": number, "user": _user(login), "body": body}
+        review["submitted_at"] = self._touch(number)
         review["html_url"] = f"{self.url}/acme/shop/pull/{number}#pullrequestreview-{review['id']}"
         self.reviews.append(review | {"state": "COMMENTED", "commit_id": commit_id})
         self.comments += [
-            review | comment | {"id": next(self._ids), "pull_request_review_id": review["id"]}
+            review
+            | dict.fromkeys(("created_at", "updated_at"), review["submitted_at"])
+            | comment
+            | {"id": next(self._ids), "pull_request_review_id": review["id"]}
             for comment in comments
         ]
         return self.reviews[-1]
 
     def add_comment(self, number, login, body):
-        comment = {"id": next(self._ids), "pull": number, "user": {"login": login}, "body": body}
-        comment |= {"html_url": f"{self.url}/c", "created_at": datetime.now(UTC).isoformat()}
+        comment = {"id": next(self._ids), "pull": number, "user": _user(login), "body": body}
+        comment |= dict.fromkeys(("created_at", "updated_at"), self._touch(number))
+        comment["html_url"] = f"{self.url}/c"
         self.conversation.append(comment)
         return comment
 
@@ -92,34 +119,57 @@ class MockGitHub(MockForge):
         self.comments.append(first | self.conversation.pop() | {"in_reply_to_id": first["id"]})
         return self.comments[-1]
 
+    def rewrite(self, comment, body):
+        """Edit a comment or a review, as any writer may."""
+        comment |= {"body": body} | ({"updated_at": now()} if "updated_at" in comment else {})
+        return comment
+
     def writes(self):
         return [(m, path) for m, path, _ in self.requests if m != "GET" and "graphql" not in path]
 
     def answer(self, method, target, token, body):
         path, query = urlsplit(target).path, dict(parse_qsl(urlsplit(target).query))
         self.requests.append((method, path, token))
-        for pair in self.refusals:
-            if re.search(pair[0], f"{method} {path}"):
-                self.refusals.remove(pair)
-                raise pair[1]
-        if re.search("/installation$|/app/installations/", path):
+        self.receive(method, path)
+        if re.search("/installation$|/app/installations", path):
             assert jwt.decode(token, self.app_key, ["RS256"])["iss"] == "77"
-            assert method == "GET" or body == {"repositories": ["shop"]}
-            return 200, {"id": 9} if method == "GET" else {"token": "installation-token"}, {}
+            if method == "POST":
+                assert body in ({"repositories": ["shop"]}, {"permissions": {"metadata": "read"}})
+                return 201, {"token": "installation-token"}, {}
+            suspended = {"id": 10, "suspended_at": now()}
+            return 200, [{"id": 9}, suspended] if path.endswith("s") else {"id": 9}, {}
         if token not in LOGINS and (token or method != "GET"):
             raise Refusal(401, "Bad credentials" if token else "Requires authentication")
         if (method, path) == ("POST", "/api/graphql"):
+            if "mergeQueue" in body["query"] and self.queue is None:
+                return 200, {"errors": [{"message": "Field 'mergeQueue' doesn't exist"}]}, {}
             return 200, {"data": self._graphql(body, LOGINS[token])}, {}
+        if path in ("/api/v3/user/repos", "/api/v3/installation/repositories"):
+            if ("installation" in path) != (token == "installation-token"):
+                raise Refusal(403, "Resource not accessible by integration")
+            found = [{"full_name": n, "archived": old} for n, old in self.repositories.items()]
+            status, page, more = self._page(found, path, query)
+            return status, {"repositories": page} if "installation" in path else page, more
         if not path.lower().startswith(REPOSITORY + "/") or (self.private and not token):
             raise Refusal(404, "Not Found")
         if method != "GET" and token == "read-token":
             raise Refusal(403, "Resource not accessible by integration")
         parts = [int(p) if p.isdigit() else p for p in path[len(REPOSITORY) + 1 :].split("/")]
         found = self._route([method, *parts], LOGINS.get(token), body)
-        if not isinstance(found, list):
-            return 200, found, {}
+        return self._page(found, path, query) if isinstance(found, list) else (200, found, {})
+
+    def _touch(self, number):
+        when = now()
+        if number in self.pulls:
+            self.pulls[number][1]["updated_at"] = when
+        return when
+
+    def _pull(self, number):
+        return self.pulls[number][1] | ({"user": self.author} if self.author else {})
+
+    def _page(self, found, path, query):
         size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
-        link = f'<{self.links}{path}?per_page={size}&page={page + 1}>; rel="next"'
+        link = f'<{self.links}{path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
         more = {"link": link} if page * size < len(found) else {}
         return 200, found[(page - 1) * size : page * size], more
 
@@ -127,6 +177,15 @@ class MockGitHub(MockForge):
         query = body["query"]
         if "viewer" in query:
             return {"viewer": {"login": login}}
+        if "mergeQueue" in query:
+            branch = body["variables"]["branch"]
+            queued = [e for e in self.queue if self._pull(e[0])["base"]["ref"] == branch]
+            nodes = [
+                {"position": position, "pullRequest": {"number": number}}
+                | {"headCommit": commit and {"oid": commit}}
+                for position, (number, commit) in enumerate(queued, 1)
+            ]
+            return {"repository": {"mergeQueue": {"entries": {"nodes": nodes}} if nodes else None}}
         if query.startswith("mutation"):
             change = self.resolved.discard if "unresolve" in query else self.resolved.add
             return change(body["variables"]["id"])
@@ -147,27 +206,26 @@ class MockGitHub(MockForge):
             case "POST", "pulls", _, "comments", wanted, "replies":
                 [first] = [c for c in self.comments if c["id"] == wanted]
                 return self.add_reply(first, login, body["body"])
-            case "GET", "collaborators", name, "permission" if name in PERMISSIONS:
-                return {"permission": PERMISSIONS[name]}
+            case "GET", "collaborators", name, "permission" if name in self.permissions:
+                return {"permission": self.permissions[name]}
+            case "GET", "git", "ref", "heads", *branch:
+                return {"object": {"sha": self.tip(unquote("/".join(map(str, branch))))}}
             case "POST", "statuses", commit:
-                assert (body["context"], len(body["description"]) <= 140) == ("moot", True)
-                self.statuses[commit] = body
+                if not re.fullmatch("[\0-\uffff]{0,140}", body.get("description", "")):
+                    raise Refusal(422, "Validation Failed")
+                self.statuses.setdefault(commit, []).append(body)
                 return body
+            case "GET", "commits", commit, "statuses":
+                return self.statuses.get(commit, [])[::-1]
             case "GET", "issues", number if number in self.issues:
                 return self.issues[number][0]
             case "GET", "issues", number, "comments" if number in self.issues:
                 return self.issues[number][1]
             case "GET", "pulls", number if number in self.pulls:
-                repo, base, head, words = self.pulls[number]
-                home = {"full_name": "acme/shop", "clone_url": repo.path.as_uri()}
-                return {
-                    "number": number,
-                    **words,
-                    "user": self.author,
-                    "html_url": f"{self.url}/acme/shop/pull/{number}",
-                    "base": {"sha": base, "repo": home},
-                    "head": {"sha": head},
-                }
+                return self._pull(number)
+            case "GET", "pulls":
+                pulls = map(self._pull, sorted(self.pulls, reverse=True))
+                return [pull for pull in pulls if pull["state"] == "open"]
             case "GET", "pulls", number, "files" if number in self.pulls:
                 return self._files(number)
             case "GET", "pulls", number, "reviews" | "comments" as kind:
@@ -183,8 +241,8 @@ class MockGitHub(MockForge):
         raise Refusal(404, "Not Found")
 
     def _files(self, number, commit=None):
-        repo, base, head, _ = self.pulls[number]
-        span, files = f"{base}...{commit or head}", []
+        repo, pull = self.pulls[number]
+        span, files = f"{pull['base']['sha']}...{commit or pull['head']['sha']}", []
         for name in filter(None, repo.git("diff", "--name-only", "-z", span).split("\0")):
             _, at, hunks = repo.git("diff", span, "--", name).partition("\n@@")
             patch = {"patch": at[1:] + hunks} if at and name not in self.hidden else {}
@@ -215,8 +273,11 @@ class MockGitHub(MockForge):
         if item is None or item["user"]["login"] != login:
             raise Refusal(404, "Not Found")
         _check_size(body)
-        item["body"] = body["body"]
-        return item
+        return self.rewrite(item, body["body"])
+
+
+def _user(login):
+    return {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
 
 
 def _check_size(item):
@@ -229,14 +290,24 @@ def _check_size(item):
 
 
 class _Project(MockProject):
-    def pushed(self, number, head, words):
-        self.server.add_pull(number, self.repo, self.base, head, *words)
+    head_ref = "refs/pull/{}/head"
+
+    def add(self, number, head, title, body, user, source, target):
+        fields = {"title": title, "body": body, "user": _user(user)}
+        self.server.set_pull(number, self.repo, self.base, head, source, target, **fields)
+
+    def change(self, number, **fields):
+        self.server.pulls[number][1].update(fields, updated_at=now())
 
     def say(self, number, text, user="maintainer", at=None):
         if at is None:
             return self.server.add_comment(number, user, text)
-        first = next(c for c in self.server.comments if (c["path"], c["line"]) == at)
+        first = next(
+            c for c in self.server.comments if (c["pull"], c["path"], c["line"]) == (number, *at)
+        )
         return self.server.add_reply(first, user, text)
 
     def status(self, commit):
-        return {"status": self.server.statuses[commit]["state"]}
+        """The commit's latest, or None."""
+        given = self.server.statuses.get(commit)
+        return given and {"status": given[-1]["state"], "target_url": ""} | given[-1]

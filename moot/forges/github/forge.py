@@ -1,9 +1,8 @@
-"""A repository on GitHub or an Enterprise Server, and signing in there as an app."""
+"""A repository on GitHub or an Enterprise Server."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -14,7 +13,6 @@ from moot.forges.base import (
     STATUS_NAME,
     Account,
     Comment,
-    CommitState,
     Denied,
     Event,
     Forge,
@@ -22,15 +20,15 @@ from moot.forges.base import (
     Inline,
     Missing,
     Request,
+    Status,
 )
+from moot.forges.github.app import HEADERS, Installation, installed_on
 from moot.forges.http import Api
 from moot.forges.patches import hunks
-from moot.forges.payloads import Post, Pull
+from moot.forges.payloads import Permission, Post, Pull, Repository
 from moot_orchestrator.changes.git import object_id
-from moot_orchestrator.errors import ConfigError
-from moot_orchestrator.records import Record
+from moot_orchestrator.records import Role
 
-HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _THREADS = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
@@ -40,9 +38,13 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
     }
   } }
 }"""
-
-RENEW_SECONDS = 50 * 60
-"""GitHub's tokens last an hour."""
+_QUEUE = """
+query($owner: String!, $name: String!, $branch: String!) {
+  repository(owner: $owner, name: $name) { mergeQueue(branch: $branch) {
+    entries(first: 100) { nodes { position headCommit { oid } pullRequest { number } } }
+  } }
+}"""
+"""GitHub builds at most 100 groups at a time."""
 
 
 class _LineComment(Post):
@@ -58,12 +60,28 @@ class _File(BaseModel):
     """GitHub leaves it out for a binary or a very large file."""
 
 
-class _Permission(BaseModel):
-    permission: str
+class _Ref(BaseModel):
+    sha: str = Field(validation_alias=AliasPath("object", "sha"))
 
 
-class _Answer(BaseModel):
-    errors: list[dict[str, Any]] = []
+class _Status(BaseModel):
+    context: str
+    state: str
+    description: str | None = None
+    target_url: str | None = None
+
+
+class _Entry(BaseModel):
+    position: int
+    commit: str = Field("", validation_alias=AliasPath("headCommit", "oid"))
+    """Empty until the queue has made the group."""
+    number: int = Field(0, validation_alias=AliasPath("pullRequest", "number"))
+
+
+class _Queue(BaseModel):
+    entries: list[_Entry] = Field(
+        [], validation_alias=AliasPath("data", "repository", "mergeQueue", "entries", "nodes")
+    )
 
 
 class _Viewer(BaseModel):
@@ -91,8 +109,8 @@ class GitHub(Forge):
 
     def __init__(self, host: Host, repository: str, notify: Callable[[str], None]) -> None:
         super().__init__(host, repository, notify)
-        self.api = Api(self.name, host, notify, self.token, HEADERS)
-        self._app = Installation(host, repository, notify, HEADERS) if host.app_key else None
+        self.api = Api(self.name, host, notify, self.token, HEADERS, lambda: self.before_write())
+        self._app = Installation(host, repository, notify) if host.app_key else None
         self._path = f"/repos/{repository}"
 
     def close(self) -> None:
@@ -112,22 +130,53 @@ class GitHub(Forge):
     @cached_property
     def _login(self) -> str:
         """REST's /user will not say for an Actions or app token."""
-        return self.api.parse(self._graphql("{viewer{login}}"), _Viewer).login
+        return self.api.parse(self.api.graphql("{viewer{login}}"), _Viewer).login
 
-    def may_write(self, account: Account) -> bool:
+    @classmethod
+    def repositories(cls, host: Host, notify: Callable[[str], None]) -> list[str]:
+        if host.app_key:
+            found = list(installed_on(host, notify))
+        else:
+            with closing(Api(cls.name, host, notify, lambda: host.token, HEADERS)) as api:
+                found = list(api.pages("/user/repos", Repository))
+        return [repository.full_name for repository in found if not repository.archived]
+
+    @property
+    def calls(self) -> int:
+        return self.api.calls
+
+    def role(self, account: Account) -> Role:
         path = f"{self._path}/collaborators/{quote(account.name, safe='')}/permission"
         with suppress(Missing):
-            # This field gives the role `maintain` as write, and `triage` as read.
-            allowed = ("write", "admin")
-            return bool(account.name) and self.api.get(path, _Permission).permission in allowed
-        return False
+            return self.api.get(path, Permission).role() if account.name else "read"
+        return "read"
 
     def request(self, number: int) -> Request:
-        return self.api.get(f"{self._path}/pulls/{number}", Pull).request()
+        return self._at_tips([self.api.get(f"{self._path}/pulls/{number}", Pull).request()])[0]
+
+    def requests(self) -> list[Request]:
+        pulls = self.api.pages(f"{self._path}/pulls?state=open", Pull)
+        return self._at_tips([pull.request() for pull in pulls])
+
+    def groups(self, requests: Sequence[Request]) -> dict[str, list[int]]:
+        """Asks the queue itself, as any writer can push a branch that is named like a group's."""
+        known, found = {request.number for request in requests}, {}
+        for branch in sorted({request.target for request in requests}):
+            # An older Enterprise Server does not know the field.
+            with suppress(Denied):
+                queue = self.api.parse(self._query(_QUEUE, branch=branch), _Queue)
+                held: list[int] = []
+                for entry in sorted(queue.entries, key=lambda entry: entry.position):
+                    if entry.number in known:
+                        held = [*held, entry.number]
+                    if entry.commit and held:
+                        found[entry.commit] = held
+        return found
 
     def comments(self, request: Request) -> list[Comment]:
         reviews = self.api.pages(f"{self._of(request)}/reviews", Post)
-        found = [post.comment("review") for post in reviews if post.state != "PENDING"]
+        # REST does not say whether a review's text was edited.
+        found = [r.comment("review").but(edited=True) for r in reviews if r.state != "PENDING"]
         found += [c.inline() for c in self.api.pages(f"{self._of(request)}/comments", _LineComment)]
         with suppress(Missing):  # Moot's own notes are not there, so no blocker is lost.
             posts = self.api.pages(f"{self._path}/issues/{request.number}/comments", Post)
@@ -177,71 +226,46 @@ class GitHub(Forge):
         )
         for thread in self._threads(request):
             if str(thread.opener) == comment.thread and thread.resolved != resolved:
-                self._graphql(mutation, id=thread.id)
+                self.api.graphql(mutation, id=thread.id)
 
-    def set_status(self, commit: str, state: CommitState, text: str, url: str = "") -> None:
-        status = {"context": STATUS_NAME, "state": state, "description": text[:140]}
-        path = f"{self._path}/statuses/{object_id(commit)}"
-        self.api.request("POST", path, status | ({"target_url": url} if url else {}))
+    def has_status(self, request: Request, commit: str, status: Status) -> bool:
+        newest_first = self.api.pages(f"{self._path}/commits/{object_id(commit)}/statuses", _Status)
+        # GitHub ignores the case of a status's name.
+        shown = next((each for each in newest_first if each.context.lower() == STATUS_NAME), None)
+        return shown == _stored(status)
+
+    def set_status(self, request: Request, commit: str, status: Status) -> None:
+        body = _stored(status).model_dump(exclude_none=True)
+        self.api.request("POST", f"{self._path}/statuses/{object_id(commit)}", body)
+
+    def _at_tips(self, requests: Sequence[Request]) -> list[Request]:
+        """`base.sha` lags behind the branch. A closed request keeps it, as it may be merged."""
+        tips = {}
+        for branch in {request.target for request in requests if request.open}:
+            with suppress(Missing):
+                tips[branch] = self.api.get(f"{self._path}/git/ref/heads/{quote(branch)}", _Ref).sha
+        return [request.but(base=tips.get(request.target, request.base)) for request in requests]
 
     def _of(self, request: Request) -> str:
         return f"{self._path}/pulls/{request.number}"
 
     def _threads(self, request: Request) -> Iterator[_Thread]:
-        owner, _, name = self.repository.partition("/")
         page: dict[str, Any] = {"hasNextPage": True}
         while page.get("hasNextPage"):
-            wanted = {"number": request.number, "after": page.get("endCursor")}
-            answer = self._graphql(_THREADS, owner=owner, name=name, **wanted)
+            answer = self._query(_THREADS, number=request.number, after=page.get("endCursor"))
             found = self.api.parse(answer, _Threads)
             yield from found.threads
             page = found.page
 
-    def _graphql(self, query: str, **variables: object) -> Any:
-        url = f"{self.host.api.removesuffix('/v3')}/graphql"
-        response = self.api.request("POST", url, {"query": query, "variables": variables})
-        if errors := self.api.parse(response, _Answer).errors:
-            raise Denied(f"GitHub refused a query: {errors[0].get('message')}.")
-        return response
+    def _query(self, query: str, **variables: object) -> Any:
+        owner, _, name = self.repository.partition("/")
+        return self.api.graphql(query, owner=owner, name=name, **variables)
 
 
-class _Installed(Record):
-    id: int
-
-
-class _Granted(Record):
-    token: str
-
-
-class Installation:
-    """The app on one repository. Its token is good for no other."""
-
-    def __init__(
-        self, host: Host, repository: str, notify: Callable[[str], None], headers: Mapping[str, str]
-    ) -> None:
-        self._host, self._repository = host, repository
-        self._connect = partial(Api, "GitHub", host, notify, self._signed, headers)
-        self._token, self._renew_at = "", 0.0
-
-    def token(self) -> str:
-        if time.time() >= self._renew_at:
-            with closing(self._connect()) as api:
-                installed = api.get(f"/repos/{self._repository}/installation", _Installed)
-                path = f"/app/installations/{installed.id}/access_tokens"
-                scope = {"repositories": [self._repository.partition("/")[2]]}
-                self._token = api.send("POST", path, scope, _Granted).token
-            self._renew_at = time.time() + RENEW_SECONDS
-        return self._token
-
-    def _signed(self) -> str:
-        import jwt
-
-        # Dated a minute back, in case the clocks differ.
-        now = int(time.time())
-        claims = {"iss": self._host.app_id, "iat": now - 60, "exp": now + 8 * 60}
-        try:
-            return jwt.encode(claims, self._host.app_key.replace("\\n", "\n"), "RS256")
-        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
-            raise ConfigError(
-                "The variable that app_key_env names must hold the text of the app's .pem file."
-            ) from None
+def _stored(status: Status) -> _Status:
+    return _Status(
+        context=STATUS_NAME,
+        state=status.state,
+        description=status.description(140) or None,
+        target_url=status.url or None,
+    )

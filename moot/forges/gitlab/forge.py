@@ -3,38 +3,36 @@
 import hmac
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
-from functools import cached_property
-from typing import Literal
+from functools import cache, cached_property
 from urllib.parse import quote
 
 from pydantic import ValidationError
 
 from moot.forges.base import (
-    STATUS_NAME,
     Account,
     BadSignature,
     Comment,
-    CommitState,
     Event,
     Forge,
+    ForgeError,
     Host,
     Inline,
     Missing,
     Request,
+    Status,
     Unprocessable,
 )
+from moot.forges.gitlab.pipelines import Gate, newest_pipelines
 from moot.forges.http import Api
 from moot.forges.patches import hunks
 from moot.reports.formats.markdown import JOINER
-from moot_orchestrator.changes.git import object_id
-from moot_orchestrator.records import Record
+from moot_orchestrator.records import Record, Role
 
 _BOT = re.compile(r"(project|group)_\d+_bot|service_account_")
 
-DEVELOPER = 30
-_STATES = {"pending": "pending", "success": "success", "failure": "failed", "error": "failed"}
+DEVELOPER, MAINTAINER = 30, 40
 
 
 class User(Record):
@@ -76,9 +74,12 @@ class MergeRequest(Record):
     labels: tuple[str, ...] = ()
     author: User
     target_branch: str
-    sha: str
+    source_branch: str
+    sha: str | None
+    updated_at: datetime
+    user_notes_count: int = 0
     diff_refs: _DiffRefs | None = None
-    """GitLab fills it in some time after the request is opened."""
+    """GitLab fills it in some time after the request is opened, and leaves it out of a list."""
 
     @property
     def open(self) -> bool:
@@ -125,29 +126,28 @@ class _Project(Record):
 class _Subject(Record):
     iid: int | None = None
     action: str = ""
+    tag: bool = False
 
 
 class Delivery(Record):
     object_kind: str
-    user: User
     project: _Project
-    object_attributes: _Subject
+    object_attributes: _Subject = _Subject()
     merge_request: _Subject | None = None
 
     def event(self) -> Event | None:
-        kind: Literal["changed", "closed", "comment"]
+        number = self.merge_request.iid if self.merge_request else None
         match self.object_kind, self.object_attributes.action:
-            case "merge_request", "open" | "reopen" | "update":
-                kind, number = "changed", self.object_attributes.iid
-            case "merge_request", "close" | "merge":
-                kind, number = "closed", self.object_attributes.iid
-            case "note", "create" | "" if self.merge_request:
-                kind, number = "comment", self.merge_request.iid
+            case "merge_request", "open" | "reopen" | "update" | "close" | "merge":
+                number = self.object_attributes.iid
+            case "note", "create" | "" if number:
+                pass
+            # Moot's own status causes one too. The look that follows finds it there, and ends that.
+            case "push" | "pipeline", _ if not self.object_attributes.tag:
+                pass
             case _:
                 return None
-        if number is None:
-            return None
-        return Event(kind=kind, repository=self.project.path_with_namespace, number=number)
+        return Event(repository=self.project.path_with_namespace, number=number)
 
 
 class GitLab(Forge):
@@ -158,7 +158,7 @@ class GitLab(Forge):
 
     def __init__(self, host: Host, repository: str, notify: Callable[[str], None]) -> None:
         super().__init__(host, repository, notify)
-        self._api = Api(self.name, host, notify, self.token)
+        self._api = Api(self.name, host, notify, self.token, {}, lambda: self.before_write())
         self._path = f"/projects/{quote(repository, safe='')}"
 
     def close(self) -> None:
@@ -183,35 +183,43 @@ class GitLab(Forge):
     def _login(self) -> str:
         return self._api.get("/user", User).username
 
-    def may_write(self, account: Account) -> bool:
+    @classmethod
+    def repositories(cls, host: Host, notify: Callable[[str], None]) -> list[str]:
+        with closing(Api(cls.name, host, notify, lambda: host.token)) as api:
+            found = api.pages("/projects?membership=true&archived=false&simple=true", _Project)
+            return [project.path_with_namespace for project in found]
+
+    @property
+    def calls(self) -> int:
+        return self._api.calls
+
+    def role(self, account: Account) -> Role:
         try:
             member = self._api.get(f"{self._path}/members/all/{account.id}", Member)
         except Missing:
-            return False
-        return member.state == "active" and member.access_level >= DEVELOPER
+            return "read"
+        if member.state != "active" or member.access_level < DEVELOPER:
+            return "read"
+        return "admin" if member.access_level >= MAINTAINER else "write"
 
     def request(self, number: int) -> Request:
-        found = self._api.get(self._of(number), MergeRequest)
-        # `start_sha` lags behind the target branch, whose latest moot.toml is the one that counts.
-        base = found.diff_refs.start_sha if found.diff_refs else None
-        if found.open or not base:
-            branch = f"{self._path}/repository/branches/{quote(found.target_branch, safe='')}"
-            base = self._api.get(branch, Branch).commit.id
-        return Request(
-            repository=self.repository,
-            number=found.iid,
-            url=found.web_url,
-            title=found.title,
-            text=found.description or "",
-            base=base,
-            target=found.target_branch,
-            head=found.sha,
-            author=found.author.account(),
-            open=found.open,
-            draft=found.draft,
-            labels=found.labels,
-            clone_url=f"{self.host.url}/{self.repository}.git",
-        )
+        if found := self._request(self._api.get(self._of(number), MergeRequest), self._tip):
+            return found
+        raise ForgeError(f"GitLab has no commits for merge request {number}. Check its branches.")
+
+    def requests(self) -> list[Request]:
+        listed = list(self._api.pages(f"{self._path}/merge_requests?state=opened", MergeRequest))
+        pipelines = newest_pipelines(self._api, self._path) if listed else {}
+        tip, found = cache(self._tip), []
+        for each in listed:
+            whole = (
+                each if tip(each.target_branch) else self._api.get(self._of(each.iid), MergeRequest)
+            )
+            if request := self._request(whole, tip):
+                marks = (pipelines.get(name) for name in (each.iid, each.source_branch))
+                revision = " ".join(map(str, (request.updated, each.user_notes_count, *marks)))
+                found.append(request.but(revision=revision))
+        return found
 
     def comments(self, request: Request) -> list[Comment]:
         threads = self._api.pages(f"{self._of(request.number)}/discussions", Discussion)
@@ -261,15 +269,43 @@ class GitLab(Forge):
     def resolve(self, request: Request, comment: Comment, resolved: bool = True) -> None:
         self._api.request("PUT", self._thread(request, comment), {"resolved": resolved})
 
-    def set_status(self, commit: str, state: CommitState, text: str, url: str = "") -> None:
-        status = {"name": STATUS_NAME, "state": _STATES[state], "description": text[:255]}
-        path = f"{self._path}/statuses/{object_id(commit)}"
-        try:
-            self._api.request("POST", path, status | ({"target_url": url} if url else {}))
-        except Unprocessable as error:
-            # GitLab refuses to make a pending status pending again.
-            if state != "pending" or "Cannot transition" not in str(error):
-                raise
+    def has_status(self, request: Request, commit: str, status: Status) -> bool:
+        return Gate(self._api, self._of(request.number), commit).has(status)
+
+    def set_status(self, request: Request, commit: str, status: Status) -> None:
+        Gate(self._api, self._of(request.number), commit).set(status)
+
+    def _tip(self, branch: str) -> str | None:
+        with suppress(Missing):
+            path = f"{self._path}/repository/branches/{quote(branch, safe='')}"
+            return self._api.get(path, Branch).commit.id
+        return None
+
+    def _request(self, found: MergeRequest, tip: Callable[[str], str | None]) -> Request | None:
+        """None if it lacks a commit, as when one of its branches was never pushed."""
+        # `start_sha` lags behind the target branch, whose latest moot.toml is the one that counts.
+        base = found.diff_refs.start_sha if found.diff_refs else None
+        if found.open or not base:
+            base = tip(found.target_branch) or base
+        if not base or not found.sha:
+            return None
+        return Request(
+            repository=self.repository,
+            number=found.iid,
+            url=found.web_url,
+            title=found.title,
+            text=found.description or "",
+            base=base,
+            target=found.target_branch,
+            head=found.sha,
+            source=found.source_branch,
+            author=found.author.account(),
+            open=found.open,
+            draft=found.draft,
+            labels=found.labels,
+            clone_url=f"{self.host.url}/{self.repository}.git",
+            updated=found.updated_at.timestamp(),
+        )
 
     def _of(self, number: int) -> str:
         return f"{self._path}/merge_requests/{number}"
@@ -278,7 +314,8 @@ class GitLab(Forge):
         return f"{self._of(request.number)}/discussions/{quote(comment.thread, safe='')}"
 
     def _diffs(self, request: Request) -> dict[str, Diff]:
-        diffs = self._api.pages(f"{self._of(request.number)}/diffs", Diff)
+        # Some versions answer 500 to a larger page.
+        diffs = self._api.pages(f"{self._of(request.number)}/diffs", Diff, size=30)
         return {diff.new_path: diff for diff in diffs}
 
 
