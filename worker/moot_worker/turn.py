@@ -39,7 +39,8 @@ from moot_worker.agents.equipment import equipped
 from moot_worker.agents.reads import Read
 from moot_worker.checkouts import Checkouts
 from moot_worker.environments.preparation import Preparation
-from moot_worker.gateway.limits import CacheOrder, RunningStep, Throttle, TurnLimits
+from moot_worker.gateway.daily_budget import DailyBudget, DailyCap
+from moot_worker.gateway.limits import CacheOrder, Halted, RunningStep, Throttle, TurnLimits
 from moot_worker.host import Host
 from moot_worker.in_flight import POLL_SECONDS, InFlight
 from moot_worker.reuse import Reuse
@@ -77,7 +78,9 @@ class StepExecution:
     """Writes the step to the store while it runs."""
     throttled: Callable[[float], None] = lambda seconds: None
     refusal: str = ""
-    """Why the runner forbids spending, such as a user's daily cap; empty if it does not."""
+    """Why the runner forbids spending, such as a model without a price; empty if it does not."""
+    daily_cost_per_user: float | None = None
+    """The runner's own daily cap, which holds beside the run's."""
     fetch: moved.Fetch = lambda snapshot: None
     turns: list[Turn] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
@@ -134,6 +137,8 @@ class StepExecution:
             return
         size = estimate_tokens(question.prompt)
         self.step = self.step.but(model=offer.model, sandbox=offer.sandbox, prompt_tokens=size)
+        if cap := self._daily_cap():
+            self._running.daily = DailyBudget(self.store, self.run.user, cap, offer, size)
         snapshot = self.run.snapshot
         tree = self.vault.tree(snapshot).patched(question.patch) if snapshot else None
         if question.script and tree:
@@ -145,6 +150,13 @@ class StepExecution:
         self._answer(reuse, question, model, tree)
         if question.confirms and self.step.reply and snapshot and not self.run.evaluation:
             self._record_confirmation(snapshot.project, question.confirms)
+
+    def _daily_cap(self) -> DailyCap | None:
+        caps = {
+            "daily_cost_per_user": self.daily_cost_per_user,
+            "daily_cost": self.run.budget.daily_cost,
+        }
+        return min((DailyCap(c, name) for name, c in caps.items() if c is not None), default=None)
 
     def _record_confirmation(self, project: str, blank: str) -> None:
         """The flow records rulings when the round ends, which a stopped run never comes to."""
@@ -183,8 +195,9 @@ class StepExecution:
                 Turn(text=json.dumps(shared.reply), transcript=f"Reused from {shared.source}")
             )
             return True
-        spent = self.store.spent(self.run.id)
-        if over := self.refusal or self.run.budget.exceeded(spent, time.time()):
+        spent, daily = self.store.spent(self.run.id), self._running.daily
+        refusal = self.refusal or (daily.exceeded() if daily else "")
+        if over := refusal or self.run.budget.exceeded(spent, time.time()):
             self.step = self.step.failed("budget", over)
         elif self.stop.is_set():
             self.step = self.step.failed("stopped", "stopped")
@@ -311,6 +324,7 @@ class StepExecution:
         before = self.step.before or self._test(task, tree, question.test)
         with ExitStack() as cleanup:
             task = equipped(task, self._preparation(), tree, cleanup)
+            self._reserve(question, cleanup)
             limits = self._limits(question)
             task = dataclasses.replace(task, deadline=limits.deadline, limits=limits)
             output = self.host.answer(task)
@@ -333,6 +347,14 @@ class StepExecution:
             self.step = self.step.but(patch=patch, after=self._test(task, edited, question.test))
         self.step = self.step.but(state="done", failure=None, detail=output.detail, reply=reply)
         return output
+
+    def _reserve(self, question: Question, cleanup: ExitStack) -> None:
+        """Wait for the first request's money here, where the seat's time does not yet run."""
+        if daily := self._running.daily:
+            cleanup.enter_context(daily.turn())
+            with contextlib.suppress(Halted):  # The first request meets the same, and reports it.
+                dataclasses.replace(self._limits(question), deadline=float("inf")).wait_for_money()
+            self._running.show("")
 
     def _reply(self, output: Output, task: Task, model: type[BaseModel]) -> dict[str, Any]:
         """The turn's reply, with the findings of all turns. Raises `BadReply` if it has none."""
@@ -396,6 +418,7 @@ class StepExecution:
             spend=self._running.spend,
             over_budget=self._running.over_budget,
             capped=self._running.capped,
+            reserve=self._running.reserve,
             cache_order=CacheOrder(self.store, self.step.shared) if self.step.shared else None,
         )
 

@@ -31,7 +31,6 @@
 --   served                 hash    user -> when a job of theirs was last sent, on "clock"
 --   clock                  string  a counter
 --   throttled              zset    providers, by the time until which they get no new turn
---   spent:DAY              hash    user -> dollars, for a UTC day; expires
 --   due:FLOW               zset    runs to replay, by the time from which a worker may do so
 --   deadlines              zset    running runs, by their deadline
 --   workers, seen          hash and zset: each worker's record, and when it is taken for dead
@@ -40,8 +39,6 @@
 
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
-local DAY = 86400
-local today = 'spent:' .. math.floor(now / DAY)
 
 local function call(command, key, ...)
   return redis.call(command, 'moot:' .. key, ...)
@@ -288,11 +285,7 @@ function operations.record(step, record, turns)
   -- Last: Redis refuses an absurd figure from a provider, and undoes nothing of a failed script.
   call('HINCRBY', key, 'input_tokens', more('input_tokens'))
   call('HINCRBY', key, 'output_tokens', more('output_tokens'))
-  if more('priced_usd') > 0 then
-    call('HINCRBYFLOAT', key, 'priced_usd', more('priced_usd'))
-    call('HINCRBYFLOAT', today, call('HGET', key, 'user'), more('priced_usd'))
-    call('EXPIRE', today, 2 * DAY)
-  end
+  if more('priced_usd') > 0 then call('HINCRBYFLOAT', key, 'priced_usd', more('priced_usd')) end
   return 1
 end
 
@@ -345,9 +338,8 @@ function operations.claim(claim)
     return
   end
   move(job, 'held', claim.lease, { token = claim.token, worker = claim.id, running = '' })
-  local spent = call('HGET', today, job.user) or '0'
   local run = call('HGET', 'run:' .. job.run, 'record')
-  return { run, job.queued, job.queue, job.losses, job.survived, spent }
+  return { run, job.queued, job.queue, job.losses, job.survived }
 end
 
 -- Give a claimed job back, to its own queue or to another. It keeps its place, and is no loss.

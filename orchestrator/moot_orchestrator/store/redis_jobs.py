@@ -17,8 +17,6 @@ class HeldStep(NamedTuple):
     """How many turns at this step were lost with their worker."""
     deaths: int
     """How many of those workers never came back. The step may have killed them."""
-    spent_today: float
-    """What the run's user has spent today, in dollars."""
 
 
 class Jobs:
@@ -47,14 +45,13 @@ class Jobs:
         found = self._link.script("claim", self._worker | fields)
         if not found:
             return None
-        run, step, queue, losses, survived, spent = found
+        run, step, queue, losses, survived = found
         return HeldStep(
             Run.model_validate_json(run),
             Step.model_validate_json(step),
             queue.decode(),
             int(losses),
             int(losses) - int(survived),
-            float(spent),
         )
 
     def release(self, run_id: str, step: Step, token: str, queue: str) -> None:

@@ -264,6 +264,7 @@ class Node:
             record=record,
             throttled=lambda seconds: self._throttle(self.queues[claim.queue], seconds),
             refusal=self._refusal(claim),
+            daily_cost_per_user=self._host.config.cluster.daily_cost_per_user,
             fetch=self._snapshots.fetch,
         ).perform()
         # A turn that raised has told only the store what it spent.
@@ -295,9 +296,7 @@ class Node:
                 f"daily_cost_per_user cannot hold for {claim.step.agent}, which has no price; "
                 f"on the workers, {catalogue.GIVE_A_PRICE}"
             )
-        if cap is None or claim.spent_today < cap:
-            return ""
-        return f"{claim.run.user} has spent the daily cap of ${cap:g}; resume after midnight UTC"
+        return ""
 
     def _throttle(self, provider: str, seconds: float) -> None:
         note("provider throttled", logging.WARNING, provider=provider, seconds=seconds)

@@ -10,6 +10,7 @@ from moot_orchestrator.config import catalogue
 from moot_orchestrator.errors import StoreError
 from moot_orchestrator.records import Failure, Record, Run, SharedPrefix, Step, Usage
 from moot_orchestrator.store.base import Store
+from moot_worker.gateway.daily_budget import DailyBudget
 
 PACE_TABLE = "throttles"
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 300
@@ -28,6 +29,7 @@ MAX_UNCOUNTED = 3
 POLL_SECONDS = 0.1
 RATE_LIMIT = "waits for its provider's rate limit"
 CACHE = "waits for another seat to warm the prompt cache"
+MONEY = "waits for other turns, which have reserved the rest of the daily cap"
 
 
 class Pace(Record):
@@ -135,6 +137,8 @@ class TurnLimits:
     """Counts one response against the run's budget."""
     over_budget: Callable[[], str] = lambda: ""
     capped: bool = False
+    reserve: Callable[[], bool] = lambda: True
+    """Sets money aside for the next request. False if it must wait for other turns."""
     cache_order: CacheOrder | None = None
     halted: bool = False
     _refusal: str = ""
@@ -143,9 +147,7 @@ class TurnLimits:
     def admit(self, abandoned: Callable[[], bool] = lambda: False) -> None:
         """Wait until a request may be sent, or raise `Halted`."""
         while True:
-            if over := self.over_budget():
-                self.halted = True
-                raise Halted("budget", over)
+            self.wait_for_money(abandoned)
             if (wait := self._wait()) <= 0:
                 break
             until = time.monotonic() + wait
@@ -156,6 +158,18 @@ class TurnLimits:
             self.show(RATE_LIMIT)
             self._sleep(until, abandoned)
         self.show("")
+
+    def wait_for_money(self, abandoned: Callable[[], bool] = lambda: False) -> None:
+        """Wait until the next request is reserved for, or raise `Halted`."""
+        while not (over := self.over_budget()):
+            if self.reserve():
+                return
+            if time.monotonic() >= self.deadline:
+                raise Halted("timed_out", f"it ran out of time, as it still {MONEY}")
+            self.show(MONEY)
+            self._sleep(time.monotonic() + 2 * POLL_SECONDS, abandoned)
+        self.halted = True
+        raise Halted("budget", over)
 
     def wait_for_cache(self) -> None:
         """Unless this turn is the first with its prefix, give that one a head start."""
@@ -212,13 +226,21 @@ class RunningStep:
         self._step = self._recorded = step
         self._record = record
         self._lock = threading.Lock()
+        self.daily: DailyBudget | None = None
+        """Set once the step's agent is known, if its user has a daily cap."""
 
     def show(self, waiting: str) -> None:
         with self._lock, suppress(StoreError):
             self._step = self._step.but(detail=waiting)
             self._flush()
 
+    def reserve(self) -> bool:
+        return self.daily is None or self.daily.reserve()
+
     def spend(self, usage: Usage) -> None:
+        # First, since a new day's record starts from its runs' costs, and would count this twice.
+        if self.daily:
+            self.daily.settle(usage)
         with self._lock, suppress(StoreError):
             self._spent += usage
             if usage.cost_usd is None and not usage.priced_usd:
@@ -230,10 +252,14 @@ class RunningStep:
 
     @property
     def capped(self) -> bool:
-        return self._run.budget.max_cost is not None or self._run.budget.max_tokens is not None
+        budget, reserves = self._run.budget, self.daily is not None and self.daily.priced
+        return reserves or budget.max_cost is not None or budget.max_tokens is not None
 
     def over_budget(self) -> str:
         """Which of the run's limits is reached, counting every running step; empty if none is."""
+        # Before the run's own cap, since raising that one would not help.
+        if self.daily and (over := self.daily.exceeded()):
+            return over
         with self._lock:
             budget = self._run.budget
             # A program can choose a model of its own, whose price nobody could check at the start.
