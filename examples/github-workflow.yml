@@ -10,22 +10,28 @@ name: Moot
 
 on:
   pull_request_target:
+    # A change of the target branch is `edited`.
+    types: [opened, synchronize, reopened, edited]
+  merge_group:
 
 permissions:
+  actions: read
   contents: read
   pull-requests: write
 
 concurrency:
-  group: moot-${{ github.event.pull_request.number }}
+  group: moot-${{ github.event.pull_request.number || github.sha }}
   cancel-in-progress: true
 
 jobs:
-  review:
+  # Require the check of this name. Give the job no `if`: a skipped job counts as passed.
+  moot-review:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
       # Your own default branch. Moot fetches the pull request's commits, and reads them as data.
       - uses: actions/checkout@v7
+        if: github.event_name != 'merge_group'
         with:
           fetch-depth: 0
 
@@ -35,3 +41,4 @@ jobs:
         with:
           models: ${{ vars.MOOT_MODEL }}
           preset: untrusted
+          keep-result: true

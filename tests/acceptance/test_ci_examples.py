@@ -84,6 +84,58 @@ def test_the_action_reviews_a_fork_without_running_it(local):
         assert not any(secret in request.prompt for secret in ("actions-token", "dummy-secret"))
 
 
+@pytest.mark.parametrize("name", ["github-workflow.yml", "github-private-workflow.yml"])
+def test_a_workflows_job_is_never_skipped_for_an_edit_or_a_merge_group(name):
+    workflow = yaml.safe_load((ROOT / "examples" / name).read_text())
+    events = workflow[True]  # YAML reads `on` as true.
+    assert events.pop("merge_group") is None
+    assert ["edited" in event["types"] for event in events.values()] == [True]
+    job = workflow["jobs"]["moot-review"]
+    assert "if" not in job.keys() | job["steps"][-1].keys()
+
+
+def test_the_action_repeats_a_result_only_for_the_same_commit_and_target(tmp_path):
+    require(shutil.which("jq") and shutil.which("curl"), "jq or curl is missing")
+    event, output = tmp_path / "event.json", tmp_path / "output"
+    run = {"workflow_id": 1, "head_sha": "c0ffee", "event": "pull_request_target"}
+
+    def outcome(*earlier, action="edited", changed="title", **variables):
+        """`earlier` has the other runs, oldest first."""
+        github.runs = [
+            run | {"id": n, "run_started_at": f"2026-01-0{n}"} | each
+            for n, each in enumerate([{"id": 99, "conclusion": None}, *earlier], 1)
+        ]
+        sent = {"action": action, "changes": {changed: {"from": "old"}}}
+        event.write_text(json.dumps(sent | {"pull_request": {"head": {"sha": "c0ffee"}}}))
+        output.write_text("")
+        env = {"PATH": os.environ["PATH"], "INPUT_KEEP": "true", "GITHUB_REPOSITORY": "acme/shop"}
+        env |= {"GITHUB_EVENT_NAME": run["event"], "GITHUB_RUN_ID": "99", "GITHUB_RUN_ATTEMPT": "1"}
+        env |= {"GITHUB_EVENT_PATH": str(event), "GITHUB_OUTPUT": str(output)}
+        command = ["bash", "-eo", "pipefail", "-c", ACTION["runs"]["steps"][0]["run"]]
+        done = subprocess.run(command, env=env | github.keys("actions-token") | variables)
+        endings = {(0, ""): "review", (0, "holds=true\n"): "pass", (1, ""): "fail"}
+        return endings[done.returncode, output.read_text()]
+
+    passed, failed = {"conclusion": "success"}, {"conclusion": "failure"}
+    with MockGitHub() as github:
+        assert outcome(failed, passed) == outcome(GITHUB_EVENT_NAME="merge_group") == "pass"
+        assert outcome(passed, failed) == "fail"
+        assert outcome(failed | {"run_started_at": "2026-02-01"}, passed) == "fail"
+        for other in ({"workflow_id": 2}, {"head_sha": "decaf"}, {"event": "pull_request"}):
+            assert outcome(passed | other) == "review"
+        for unfinished in ("cancelled", None):
+            assert outcome(passed, {"conclusion": unfinished}) == "review"
+        assert outcome(passed, changed="base") == outcome(passed, action="reopened") == "review"
+        for variable in ("GITHUB_RUN_ATTEMPT", "GITHUB_RUN_ID", "GITHUB_TOKEN", "INPUT_KEEP"):
+            assert outcome(passed, **{variable: "7"}) == "review"
+
+
+def test_the_gitlab_baseline_is_an_empty_report(tmp_path):
+    job = yaml.safe_load((ROOT / "examples" / "gitlab-ci.yml").read_text())["moot-baseline"]
+    subprocess.run(["/bin/sh", "-ec", "\n".join(job["script"])], cwd=tmp_path, env={}, check=True)
+    assert json.loads((tmp_path / job["artifacts"]["reports"]["codequality"]).read_text()) == []
+
+
 def test_the_gitlab_job_posts_and_writes_its_report(local):
     job = yaml.safe_load((ROOT / "examples" / "gitlab-ci.yml").read_text())["moot"]
     with MockGitLab() as gitlab:

@@ -45,6 +45,8 @@ class MockGitHub(MockForge):
         self.permissions = dict(PERMISSIONS)
         self.author = None
         """A user's JSON, which then stands for the author of every request."""
+        self.runs = []
+        """Of workflows, as the API lists them."""
         self.queue = []
         """Each entry's number and commit. None stands for a server without merge queues."""
         self.hidden = set()
@@ -154,6 +156,9 @@ class MockGitHub(MockForge):
             raise Refusal(404, "Not Found")
         if method != "GET" and token == "read-token":
             raise Refusal(403, "Resource not accessible by integration")
+        if path == f"{REPOSITORY}/actions/runs":
+            wanted = {name: query[name] for name in ("head_sha", "event") if name in query}.items()
+            return 200, {"workflow_runs": [run for run in self.runs if wanted <= run.items()]}, {}
         parts = [int(p) if p.isdigit() else p for p in path[len(REPOSITORY) + 1 :].split("/")]
         found = self._route([method, *parts], LOGINS.get(token), body)
         return self._page(found, path, query) if isinstance(found, list) else (200, found, {})

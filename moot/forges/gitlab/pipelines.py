@@ -144,8 +144,8 @@ class Gate:
             if self._project != self._request.target_project_id:
                 raise Denied(
                     "This merge request is not gated: its pipeline is in a fork, where Moot may "
-                    "not set a status. Have a member run a pipeline for it in this project, or "
-                    "make Moot's account a Developer of the fork."
+                    "not set a status. A member who has read its CI file can run a pipeline for "
+                    "it in this project. Or make Moot's account a Developer of the fork."
                 ) from error
             if "answered 403" not in str(error):
                 raise
