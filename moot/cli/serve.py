@@ -53,14 +53,15 @@ def serve(
         # Old uploads are deleted, so they must not share a folder with local runs' snapshots.
         settings = settings.model_copy(update={"state_dir": settings.state() / "server"})
     with listen(host, port) as listener:
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
         config, vault = load_config(settings, sandbox=hosting.sandbox), open_vault(settings)
         runner, webhooks = open_runner(settings, config, hosting.jobs, PATIENCE_SECONDS), None
         if any(forge.secret_env for forge in config.forges.values()):
             client = DirectClient(runner, settings.user)
-            webhooks = Webhooks(Service(settings, vault, client, lambda text: None, config), runner)
+            service = Service(settings, vault, client, lambda text: None, config)
+            webhooks = Webhooks(service, runner, url)
         site = ServerState(runner, vault, max_upload << 20, webhooks)
-        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
         if runner.detached:
             say("Serving the cluster's runs. `moot token create NAME` makes a token to sign in.")
             write(f"{url}\n")

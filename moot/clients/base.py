@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Protocol, TypedDict, Unpack
 
+from pydantic import Field
+
 from moot_orchestrator import VERSION
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import NotFound
@@ -38,6 +40,9 @@ class Submission(Record):
     repository: str = ""
     branch: str = ""
     pull_request: int | None = None
+    author: str = ""
+    url: str = Field(default="", pattern=r"^(https?://\S+)?$")
+    target_branch: str = ""
     evaluation: str = ""
     budget: Budget = Budget()
     cache: bool = True

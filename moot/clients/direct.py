@@ -17,16 +17,29 @@ from moot_orchestrator.errors import Conflict, InputError, NotFound
 from moot_orchestrator.findings.ledger import Entry, scope_of
 from moot_orchestrator.findings.revisions import revision_of
 from moot_orchestrator.findings.verdict import judged
-from moot_orchestrator.records import AnsweredPause, Budget, Event, Offer, Run, RunState, Verdict
+from moot_orchestrator.records import (
+    AnsweredPause,
+    Budget,
+    Event,
+    Offer,
+    Role,
+    Run,
+    RunState,
+    Verdict,
+)
 from moot_orchestrator.results import Dismissal, Finding, Gate, Report, Result
 
 STATUSES = {word.lower(): word for word in (*get_args(Verdict), *get_args(RunState))}
 
 
 class DirectClient:
-    def __init__(self, runner: Runner, user: str, here: Callable[[], str] = str) -> None:
+    def __init__(
+        self, runner: Runner, user: str, here: Callable[[], str] = str, role: Role | None = None
+    ) -> None:
         """`here` gives the project of the user's folder, whose runs `last` prefers."""
         self._here = here
+        # Whoever has a machine's own store administers it. A cluster's may be shared by a team.
+        self._role: Role | None = role or (None if runner.detached else "admin")
         self._runner = runner
         self._store = runner.store
         self.user = user
@@ -109,7 +122,9 @@ class DirectClient:
         result, steps = self._judged(run), self._store.steps(run.id)
         if run.budget.max_cost is not None:
             result = result.but(notes=result.notes + uncovered(steps))
-        return build_report(run, result, steps)
+        if given := ledger.override_of(self._store, run):
+            result = result.but(notes=(given.sentence, *result.notes))
+        return build_report(run, result, steps).but(override=given)
 
     def input(self, run_id: str) -> str:
         return self._store.input(run_id)
@@ -188,7 +203,7 @@ class DirectClient:
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:
         run = self.run(name)
         finding = self.report(run.id).only(finding_id)
-        ledger.dismiss(self._store, run, finding, self.user, reason)
+        ledger.dismiss(self._store, run, finding, self.user, self._role, reason)
         return finding
 
     def mark_applied(self, name: str, digest: str) -> None:
@@ -206,7 +221,7 @@ class DirectClient:
 
     def _judged(self, run: Run) -> Result:
         real = None if run.evaluation else run.snapshot
-        dismissals = self.dismissals(real.project) if real else []
+        dismissals = ledger.dismissals(self._store, real.project, run) if real else []
         result = Result.model_validate_json(self._store.result(run.id) or "{}")
         return judged(run, result, dismissals, self._store.get("applied", run.id))
 

@@ -18,17 +18,36 @@ from moot_orchestrator.findings.ledger import (
     tag,
 )
 from moot_orchestrator.findings.state import dismissal, dismissing, last_states
-from moot_orchestrator.records import Run, Severity
-from moot_orchestrator.results import Dismissal, Finding
+from moot_orchestrator.records import Role, Run, Severity
+from moot_orchestrator.results import Dismissal, Finding, Override
 from moot_orchestrator.store.base import Store
 
+OVERRIDES = "overrides"
 
-def dismissals(store: Store, project: str) -> list[Dismissal]:
-    standing = map(dismissal, by_finding(store.entries(project, [DISMISSALS])).values())
+
+def dismissals(store: Store, project: str, run: Run | None = None) -> list[Dismissal]:
+    """Those that stand; with `run`, of the ones that count for it."""
+    entries = [
+        entry
+        for entry in store.entries(project, [DISMISSALS])
+        if not (run and isinstance(entry, Dismissed)) or gate.heeds(run, entry.dismissal)
+    ]
+    standing = map(dismissal, by_finding(entries).values())
     return [entry.dismissal for entry in standing if entry]
 
 
-def dismiss(store: Store, run: Run, finding: Finding, user: str, reason: str | None) -> None:
+def override(store: Store, run_id: str, given: Override) -> None:
+    store.put(OVERRIDES, run_id, given.model_dump_json(), expires=True)
+
+
+def override_of(store: Store, run: Run) -> Override | None:
+    text = store.get(OVERRIDES, run.id) if run.pull_request is not None else None
+    return Override.model_validate_json(text) if text else None
+
+
+def dismiss(
+    store: Store, run: Run, finding: Finding, user: str, role: Role | None, reason: str | None
+) -> None:
     """`finding` is as the run's report shows it. A reason of None undoes the dismissal."""
     if run.snapshot is None or run.flow != "changeset":
         raise Conflict("Only a finding of a changeset review can be dismissed.")
@@ -47,7 +66,13 @@ def dismiss(store: Store, run: Run, finding: Finding, user: str, reason: str | N
             raise Conflict(f"Finding {finding.id} is not dismissed.")
         entry = Restored(id=own, finding=entries[0].finding, run=run.id, user=user)
     elif reason.strip():
-        given = Dismissal(finding=finding, reason=reason.strip(), user=user, time=now)
+        given = Dismissal(finding=finding, reason=reason.strip(), user=user, time=now, role=role)
+        if not gate.heeds(run, given):
+            raise Conflict(
+                f"Run {run.id} reviews a pull request, so your dismissal would not count. It takes "
+                f"{gate.WHO_CAN}. They can comment `/moot dismiss {finding.id} REASON` there, or "
+                "use an admin's token."
+            )
         entry = dismissing(entries, own, given, run.snapshot.tree).but(run=run.id)
     else:
         raise InputError("Say why the finding is dismissed, with --reason.")
@@ -75,7 +100,7 @@ def for_note(store: Store, run: Run, fail_on: Severity) -> list[Entry]:
     entries = [entry for entry in entries if not isinstance(entry, Dismissed | Restored)]
     own = [e.at for e in entries if isinstance(e, Sighted) and gate.is_own(e, run.user)]
     trees, lines = {at.tree for at in own}, {at.code for at in own if at.anchored}
-    counting = gate.counting(entries, run.user, fail_on)
+    counting = gate.counting(entries, run, fail_on)
     fit = gate.fit_to_post(counting, run.user, trees, lambda at: at.code in lines)
     return [
         entry

@@ -25,7 +25,7 @@ def build_report(run: Run, result: Result, steps: Sequence[Step]) -> Report:
     return Report(
         **dict(result),
         **run.model_dump(include={"flow", "title", "user", "created", "state", "detail", "pause"}),
-        **run.model_dump(include={"repository", "branch", "pull_request", "evaluation"}),
+        **run.model_dump(include={"repository", "branch", "pull_request", "url", "evaluation"}),
         run=run.id,
         answered=run.answered,
         seconds=round((run.ended or time.time()) - run.created, 3),

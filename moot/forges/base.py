@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from moot_orchestrator.changes.working import ensure_clone, fetch_pull
+from moot_orchestrator.changes.clones import ensure_clone
+from moot_orchestrator.changes.working import fetch_pull
 from moot_orchestrator.errors import MootError
 from moot_orchestrator.masking import hold
-from moot_orchestrator.records import Record, Severity
+from moot_orchestrator.records import Record, Role, Severity
 
 STATUS_NAME = "moot"
 CommitState = Literal["pending", "success", "failure", "error"]
@@ -84,12 +85,19 @@ class Request(Record):
     target: str = ""
     """That branch's name."""
     head: str
+    source: str = ""
+    """The name of the branch that it would merge."""
     author: Account = Account()
     open: bool = True
     draft: bool = False
     labels: tuple[str, ...] = ()
     clone_url: str = ""
     """As the forge's API gives it. The token is never sent there."""
+    updated: float = 0.0
+    """When somebody last did something to it, by the forge's clock. 0 if that is not known."""
+    revision: str = ""
+    """In a list of requests: differs from the last list's if a comment was added, or if the
+    status has to be sent again."""
 
     @property
     def intent(self) -> str:
@@ -106,6 +114,8 @@ class Comment(Record):
     body: str
     url: str
     created: float = 0.0
+    edited: bool = False
+    """Whether its text may be other than its author wrote: writers can edit anyone's comment."""
     thread: str = ""
     """The same for all comments of one thread on a line; empty for others."""
     resolved: bool | None = None
@@ -125,10 +135,25 @@ class Inline(Record):
 class Event(Record):
     """A webhook's delivery. It only says where to look: read the request and comments anew."""
 
-    kind: Literal["changed", "closed", "comment"]
-    """`changed`: opened, reopened, pushed to, retargeted, relabelled or made ready."""
     repository: str
-    number: int
+    number: int | None = None
+    """None if any request may be concerned, as when a branch has moved."""
+    group: str = ""
+    """The commit of a merge group that holds the request, and waits for a status."""
+
+
+class Status(Record):
+    """The commit status `moot`."""
+
+    state: CommitState
+    text: str
+    """Plain text, which is cut to what the forge takes."""
+    url: str = ""
+
+    def description(self, length: int) -> str:
+        """The text as a forge keeps it. GitHub refuses characters of four bytes, such as emoji."""
+        plain = re.sub("[\U00010000-\U0010ffff]", "?", self.text)
+        return " ".join(plain.split())[:length].rstrip()
 
 
 class Forge(ABC):
@@ -144,6 +169,8 @@ class Forge(ABC):
 
     def __init__(self, host: Host, repository: str, notify: Callable[[str], None]) -> None:
         self.host, self.repository, self.notify = host, repository, notify
+        self.before_write: Callable[[], None] = lambda: None
+        """Runs before each attempt at a call that changes something, and may raise to stop it."""
         hold({"the forge's token": host.token})
 
     def __enter__(self) -> Self:
@@ -167,12 +194,30 @@ class Forge(ABC):
     def me(self) -> str:
         """The name of the account that Moot posts as."""
 
+    @classmethod
     @abstractmethod
-    def may_write(self, account: Account) -> bool:
-        """Whether the account may push to the repository. Raises `Denied` if Moot may not ask."""
+    def repositories(cls, host: Host, notify: Callable[[str], None]) -> list[str]:
+        """Those in which Moot's account takes part, without the archived ones."""
+
+    @property
+    @abstractmethod
+    def calls(self) -> int:
+        """How many calls it has made to the API."""
+
+    @abstractmethod
+    def role(self, account: Account) -> Role:
+        """What the account may do in the repository. Raises `Denied` if Moot may not ask."""
 
     @abstractmethod
     def request(self, number: int) -> Request: ...
+
+    @abstractmethod
+    def requests(self) -> list[Request]:
+        """All that are open, in few calls: one for each page, and one for each target branch."""
+
+    def groups(self, requests: Sequence[Request]) -> dict[str, list[int]]:
+        """Each commit that a merge queue waits for, with those of these requests that it holds."""
+        return {}
 
     @abstractmethod
     def comments(self, request: Request) -> list[Comment]:
@@ -197,8 +242,12 @@ class Forge(ABC):
     def edit(self, request: Request, comment: Comment, body: str) -> None: ...
 
     @abstractmethod
-    def set_status(self, commit: str, state: CommitState, text: str, url: str = "") -> None:
-        """Set the commit status `moot`. `text` is plain, and is cut to what the forge takes."""
+    def has_status(self, request: Request, commit: str, status: Status) -> bool:
+        """Whether the forge now shows this status where it gates, so that it need not be set."""
+
+    @abstractmethod
+    def set_status(self, request: Request, commit: str, status: Status) -> None:
+        """`commit` is the request's head, or that of a merge group which holds it."""
 
     def publish(self, request: Request, summary: str, comments: Sequence[Inline]) -> Comment:
         """Post a first review. The summary comes last, as it says that the comments are there."""

@@ -9,7 +9,7 @@ from moot.forges.notes import Note, clip, masked_ledger, of_comment, split_note
 from moot.reports.blocks import Block, Bullets, Code, Heading, Line, Paragraph, Span
 from moot.reports.formats import alerts, markdown
 from moot.reports.views import findings as views
-from moot.reports.views.frame import ending, seats_and_notes
+from moot.reports.views.frame import seats_and_notes, totals
 from moot.reports.views.proofs import project_tests
 from moot.reports.views.words import badge, count, qualifier
 from moot_orchestrator.changes.render import listed
@@ -20,6 +20,14 @@ from moot_orchestrator.results import Finding, Report
 BODY_LIMIT = 65_536
 """GitHub's, which is the lowest. It counts characters; Moot counts bytes, which are never fewer."""
 NO_ENTRIES = Noted()
+ANSWER_SERVER = (
+    "To answer, comment `/moot ask ID QUESTION`, `/moot dispute ID FACT` or `/moot review`. A "
+    "writer who is not the author can `/moot dismiss ID REASON` or `/moot override REASON`."
+)
+ANSWER_JOB = (
+    "To set a finding aside, a writer who is not the author can comment `/moot dismiss ID REASON` "
+    "and run the job again."
+)
 _RESERVED_BYTES = 1000
 """For the folds' tags, and the notice of what was left out."""
 # A fenced block, or a code span that Markdown's writer would give as plain text.
@@ -63,6 +71,7 @@ def summary(
     inline: Collection[str],
     remarks: Sequence[str] = (),
     ledger: Noted = NO_ENTRIES,
+    served: bool = False,
 ) -> str:
     """`inline` has the ids of the findings with a comment. `ledger` must fit its note."""
     report = masked(report)
@@ -70,11 +79,13 @@ def summary(
     verdict = report.verdict or "nothing to review"
     also = ", and INCOMPLETE" if shortfalls and verdict != "INCOMPLETE" else qualifier(report)
     opening: list[Block] = [Heading(f"Moot: {verdict}{also}", 1), Paragraph(_scope(report, head))]
+    if report.override:
+        opening.append(Paragraph(report.override.sentence))
     if said := report.outcome.get("summary"):
         opening.append(Paragraph(f"In a reviewer's words: {clip(' '.join(said.split()), 500)}"))
     if shortfalls:
         opening.append(Paragraph("Part of this review was not done, so it approves nothing."))
-    opening += map(Paragraph, (*report.caveats, *remarks))
+    opening += map(Paragraph, (*report.caveats, *remarks, ANSWER_SERVER if served else ANSWER_JOB))
     parts = [_part(*opening), _part(Bullets([clip(reason, 1000) for reason in shortfalls]))]
 
     standing = views.against_change(report.findings)
@@ -90,9 +101,11 @@ def summary(
     parts += _listed(others, inline, f"Findings that do not block ({len(others)})")
     old = list(filter(views.is_old, report.findings))
     parts += _listed(old, inline, f"{views.OLD_HEADING} ({len(old)})")
-    closed = report.but(findings=tuple(f for f in report.findings if not f.stands), seats=())
+    closed = report.but(
+        findings=tuple(f.but(patch=None) for f in report.findings if not f.stands), seats=()
+    )
     parts += [_part(block, fold="Closed findings") for block in views.findings(closed)]
-    facts = [*seats_and_notes(report), *list(ending(report.but(caveats=(), detail="")))[1:]]
+    facts = [*seats_and_notes(report), *([totals(report)] if report.run else ())]
     parts += [_part(block, fold="Seats, notes and cost") for block in facts]
     return _fit(Note(head=head, ledger=ledger), parts)
 
@@ -150,7 +163,7 @@ def _essentials(finding: Finding) -> Iterator[Block]:
 
 def _evidence(finding: Finding) -> list[Block]:
     claims = tuple(claim.but(failure="", fix="") for claim in finding.claims)
-    _claim, *rest = views.detail(finding.but(excerpt=None, diff=(), claims=claims))
+    _claim, *rest = views.detail(finding.but(excerpt=None, diff=(), claims=claims), stored=False)
     return rest
 
 

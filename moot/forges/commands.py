@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from moot.forges.base import Comment, Denied, Forge
+from moot.forges.base import Comment, Denied, Forge, Request
 from moot.forges.notes import read_note
+from moot_orchestrator.findings import gate
+from moot_orchestrator.records import Role
 from moot_orchestrator.results import Dismissal, Finding
 
 _COMMAND = re.compile(r"/moot(?:[ \t]+(\S+)|(?!\S))(.*)", re.DOTALL | re.IGNORECASE)
@@ -29,6 +31,8 @@ def parse(comment: Comment, comments: Sequence[Comment], me: str) -> Command | N
     if not found or comment.author.name == me:
         return None
     verb, text = (found[1] or "").lower(), found[2].strip()
+    if verb == "override":
+        return Command(verb, "", text)
     here = {
         finding.id
         for other in comments
@@ -43,17 +47,30 @@ def parse(comment: Comment, comments: Sequence[Comment], me: str) -> Command | N
     return Command(verb, here.pop() if len(here) == 1 else "", text)
 
 
+def why_not_lift(comment: Comment, role: Role, request: Request) -> str:
+    """Why this comment may neither dismiss nor override; empty if it may."""
+    if not gate.may_lift(role, comment.author.name, request.author.name):
+        return f"That takes {gate.WHO_CAN}."
+    if comment.edited:
+        return (
+            "Others can edit what you write, so Moot takes that only from a comment which it knows "
+            "to be unedited. Write it again, on the conversation."
+        )
+    return ""
+
+
 def dismissals(
-    forge: Forge, comments: Sequence[Comment], findings: Sequence[Finding]
-) -> list[Dismissal]:
-    """Those of the posted findings that someone with write access has dismissed, and not restored.
+    forge: Forge, request: Request, comments: Sequence[Comment], findings: Sequence[Finding]
+) -> tuple[list[Dismissal], list[str]]:
+    """The dismissals of posted findings that stand, and a sentence on each that was refused.
 
     In doubt a finding stands: a dismissal must name one finding, while a restoral may fit several.
     """
     standing: dict[str, Dismissal] = {}
-    rights: dict[str, bool | None] = {}
+    refused: dict[str, str] = {}
+    roles: dict[str, Role | None] = {}
     for comment in comments:
-        command, author = parse(comment, comments, forge.me()), comment.author
+        command, user = parse(comment, comments, forge.me()), comment.author.name
         if not command or not command.finding or command.verb not in ("dismiss", "restore"):
             continue
         named = [
@@ -61,18 +78,24 @@ def dismissals(
             for finding in findings
             if any(name.startswith(command.finding) for name in (finding.id, *finding.aliases))
         ]
-        if named and author.name not in rights:
+        if named and user not in roles:
             try:
-                rights[author.name] = forge.may_write(author)
+                roles[user] = forge.role(comment.author)
             except Denied as error:
-                rights[author.name] = None
-                forge.notify(f"No dismissal by {author.name} counts. {error}")
-        allowed = rights.get(author.name)
-        if command.verb == "restore" and allowed is not False:
+                roles[user] = None
+                forge.notify(f"No dismissal by {user} counts. {error}")
+        role = roles.get(user)
+        if command.verb == "restore" and role != "read":
             for finding in named:
                 standing.pop(finding.id, None)
-        elif command.verb == "dismiss" and allowed and command.text and len(named) == 1:
-            standing[named[0].id] = Dismissal(
-                finding=named[0], reason=command.text, user=author.name, time=comment.created
-            )
-    return list(standing.values())
+        elif command.verb == "dismiss" and role and command.text and len(named) == 1:
+            [finding] = named
+            if why := why_not_lift(comment, role, request):
+                refused[finding.id] = (
+                    f"The dismissal of {finding.id} by {user} does not count. {why}"
+                )
+            else:
+                standing[finding.id] = Dismissal(
+                    finding=finding, reason=command.text, user=user, time=comment.created, role=role
+                )
+    return list(standing.values()), [refused[name] for name in refused if name not in standing]

@@ -27,8 +27,10 @@ class Superseded(ForgeError):
 class PostedReview:
     """The summary and the comments that Moot has on a pull request now."""
 
-    def __init__(self, forge: Forge, request: Request) -> None:
-        self._forge, self._request = forge, request
+    def __init__(self, forge: Forge, request: Request, served: bool = False) -> None:
+        """`served`: a server obeys the comments as they come. Else the next CI job reads them."""
+        self._forge, self._request, self._served = forge, request, served
+        self._refused: list[str] = []
         self._ledger = Noted()
         self._rewritten: set[tuple[str, int]] = set()
         self._read()
@@ -51,7 +53,10 @@ class PostedReview:
         given = {entry.id: entry for entry in noted.entries if isinstance(entry, Dismissed)}
         entries = [entry for entry in noted.entries if entry.id not in given]
         found = by_finding(entries)
-        for each in commands.dismissals(self._forge, self._everything, _last_seen(entries)):
+        standing, self._refused = commands.dismissals(
+            self._forge, self._request, self._everything, _last_seen(entries)
+        )
+        for each in standing:
             # It is about the finding as it was posted then, so its first entry is kept.
             name = entry_id(each.finding.id, each.user, each.time, each.reason)
             first = dismissing(found[each.finding.id], name, each).but(by_comment=True)
@@ -70,14 +75,18 @@ class PostedReview:
     def post(self, report: Report, ledger: Noted) -> str:
         """Returns the summary's URL. After a failure half way, posting again completes it."""
         report, self._ledger = masked(report), ledger
-        head, remarks = self._request.head, []
+        head, remarks = self._request.head, [*self._refused]
         if (latest := self._forge.request(self._request.number).head) != head:
             if self._note.head == latest:
                 raise Superseded("The pull request has moved on, and has a newer review already.")
             remarks.append(f"The pull request has since moved to `{latest[:12]}`: not reviewed.")
         commented = self._update_comments(report)
         self._mask_the_rest()
-        lines = self._forge.commentable(self._request)
+        try:
+            lines = self._forge.commentable(self._request) if report.findings else {}
+        except ForgeError as error:  # As for a very large request. The summary then has everything.
+            self._forge.notify(f"No comment was put on a line. {error}")
+            lines = {}
         in_diff = [
             finding
             for finding in report.findings
@@ -170,7 +179,7 @@ class PostedReview:
     ) -> str:
         request, comments = self._request, list(fresh.values())
         inline = commented | fresh.keys()
-        summary = bodies.summary(report, request.head, inline, remarks, self._ledger)
+        summary = bodies.summary(report, request.head, inline, remarks, self._ledger, self._served)
         if self._summary is None:
             return self._forge.publish(request, summary, comments).url
         if comments:

@@ -186,7 +186,7 @@ def mark_applied(caller: SignedIn, name: Name, applied: wire.Applied) -> Run:
 
 @router.post("/runs/{name}/dismiss", max_body_size=MAX_BODY)
 def dismiss(caller: SignedIn, name: Name, dismissal: wire.Dismiss) -> Finding:
-    """Dismiss a finding of anyone's run, in your name, for its whole project."""
+    """Dismiss a finding of anyone's run, in your name. For a pull request, it takes an admin."""
     return caller.client.dismiss(name, dismissal.finding, dismissal.reason)
 
 

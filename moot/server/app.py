@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import socket
+import time
 from collections.abc import AsyncIterator
 
 import uvicorn
@@ -18,12 +19,13 @@ from moot.clients import wire
 from moot.server import access, api, monitoring, pages, shares, webhooks
 from moot.server.state import ServerState
 from moot_orchestrator import VERSION
+from moot_orchestrator.changes import clones
 from moot_orchestrator.errors import ConfigError, InputError, MootError
 
 log = logging.getLogger(__name__)
 GRACE_SECONDS = 10
 PRUNE_SECONDS = 3600
-UPLOAD_SECONDS = 7 * 86400
+UNUSED_SECONDS = 7 * 86400
 EXPLANATIONS = {
     404: "There is nothing at this address. For a client, check MOOT_URL.",
     408: "The request's body stalled, or came too slowly. Send it again.",
@@ -35,9 +37,9 @@ EXPLANATIONS = {
 def create_app(server: ServerState) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        pruning = asyncio.create_task(_prune_uploads(server))
+        pruning = asyncio.create_task(_prune(server))
         if server.webhooks:
-            server.webhooks.loop.start()
+            server.webhooks.start()
         yield
         pruning.cancel()
         await run_in_threadpool(server.close)
@@ -62,13 +64,16 @@ def create_app(server: ServerState) -> FastAPI:
     return app
 
 
-async def _prune_uploads(server: ServerState) -> None:
-    """Delete old uploads. A cluster has its own copies, so these only make later uploads small."""
-    while server.runner.detached:
+async def _prune(server: ServerState) -> None:
+    """Delete what only saves time: unused clones, and uploads of which a cluster has copies."""
+    while True:
         try:
-            await run_in_threadpool(server.vault.prune, (), grace=UPLOAD_SECONDS)
+            before = time.time() - UNUSED_SECONDS
+            await run_in_threadpool(clones.remove_unused, server.vault.path.parent, before)
+            if server.runner.detached:
+                await run_in_threadpool(server.vault.prune, (), grace=UNUSED_SECONDS)
         except (MootError, OSError) as error:
-            log.warning("Old uploads were not deleted: %s", error)
+            log.warning("Old clones and uploads were not deleted: %s", error)
         await asyncio.sleep(PRUNE_SECONDS)
 
 

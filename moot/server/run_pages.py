@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 from starlette.concurrency import run_in_threadpool
 
+from moot.clients import ledger
 from moot.clients.direct import DirectClient
 from moot.reports.formats import html
 from moot.reports.views import evidence, listing
@@ -137,8 +138,8 @@ def _version(caller: Caller, run: Run, *more: str) -> str:
     store = caller.server.runner.store
     given = store.entries(run.snapshot.project, [DISMISSALS]) if run.snapshot else []
     dismissals = [entry.id for entry in given]
-    applied = store.get("applied", run.id)
-    return f'"{digest(run.id, run.revision, dismissals, applied, more)[:32]}"'
+    later = store.get("applied", run.id), store.get(ledger.OVERRIDES, run.id)
+    return f'"{digest(run.id, run.revision, dismissals, later, more)[:32]}"'
 
 
 class _Reviewed(Record):

@@ -17,6 +17,7 @@ from moot.server.tokens import Tokens
 from moot.service.webhooks.core import Webhooks
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.engine.runner import Runner
+from moot_orchestrator.records import Role
 
 T = TypeVar("T")
 KEEP_FACTOR = 10
@@ -71,7 +72,7 @@ class ServerState:
 
     def close(self) -> None:
         if self.webhooks:  # First, or it would resume the runs that the runner interrupts.
-            self.webhooks.loop.close()
+            self.webhooks.close()
         self.runner.close()
         self.runner.store.close()
 
@@ -86,7 +87,8 @@ class Caller:
 
     @property
     def client(self) -> DirectClient:
-        return DirectClient(self.server.runner, self.member.name)
+        role: Role = "admin" if self.member.admin else "read"
+        return DirectClient(self.server.runner, self.member.name, role=role)
 
 
 async def _caller(request: Request) -> Caller:

@@ -14,7 +14,7 @@ from moot.service.apply import applier
 from moot.service.last_review import last_review
 from moot.service.options import Hosting, RunOptions, Setup
 from moot.service.runs import RunHandle, Surroundings
-from moot.service.targets import AnyTarget, PullRequest, Text
+from moot.service.targets import AnyTarget, Delivered, PullRequest, Text
 from moot_orchestrator.config import allow_list
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.config.files import load_config, with_repository
@@ -39,6 +39,7 @@ class Service(Surroundings):
     models: tuple[str, ...] = ()
     allows_unpriced: bool = False
     """The cap on the cost of its runs is a default, which the user did not set."""
+    daily_cost: float | None = None
 
     @classmethod
     def open(cls, hosting: Hosting, tell: Callable[[str], None] = lambda text: None) -> Self:
@@ -67,21 +68,24 @@ class Service(Surroundings):
         self._check(flow, target, common, applies)
 
         frozen = freezing.freeze_target(self, target, common.dry_run)
-        start = self._seated(frozen, common)
+        gates = isinstance(target, Delivered) or (isinstance(target, PullRequest) and target.post)
+        start = replace(self._seated(frozen, common), gates=gates)
         try:
             if declared is None:
                 submission = own_flows.submission(flow, start, given | own, self.client.detached)
             else:
                 submission = _submission(flow, start, declared)
         except NothingToReview as nothing:
-            if not getattr(declared, "allow_empty", False):
+            if not start.may_be_empty(nothing.change, getattr(declared, "allow_empty", False)):
                 raise
             return RunHandle(self, "", nothing.report, frozen.after)
         submission = submission.but(
             title=frozen.title or submission.title,
             snapshot=start.snapshot,
             **vars(frozen.origin),
-            budget=common.budget().but(allows_unpriced=self.allows_unpriced),
+            budget=common.budget().but(
+                allows_unpriced=self.allows_unpriced, daily_cost=self.daily_cost
+            ),
             cache=not common.no_cache,
             no_net=common.no_net,
             allow=self.config.allow,
@@ -144,7 +148,7 @@ class Service(Surroundings):
             None if self.evaluation else target.folder,
             start.change,
             lends=not self.client.detached,
-            target=frozen.target_branch,
+            target=frozen.origin.target_branch,
         )
 
     def _seated(self, frozen: freezing.Frozen, common: RunOptions) -> Start:
@@ -160,7 +164,7 @@ class Service(Surroundings):
         return Start(
             **vars(content),
             seating=self.seating(common, config),
-            last_review=lambda: last_review(self, content, usable=not common.no_cache),
+            last_review=lambda: last_review(self, content, frozen.origin, not common.no_cache),
         )
 
 

@@ -30,6 +30,9 @@ class Origin:
     repository: str = ""
     branch: str = ""
     pull_request: int | None = None
+    author: str = ""
+    url: str = ""
+    target_branch: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,6 @@ class Frozen:
     origin: Origin
     title: str = ""
     after: tuple[After, ...] = ()
-    target_branch: str = ""
-    """That of a pull request."""
 
 
 def freeze_target(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:
@@ -58,7 +59,7 @@ def _frozen(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:
             kept = run.snapshot if run.snapshot and where.vault.has(run.snapshot) else None
             notes = () if kept else ("The reviewed code is not on this machine, and was not read.",)
             content = Content(kept, notes, Document(title="", text=text, body=text))
-            return Frozen(content, kept, Origin(run.repository, run.branch, run.pull_request))
+            return Frozen(content, kept, Origin(**{n: getattr(run, n) for n in vars(Origin())}))
         case Issue(url, folder):
             from moot.forges.github.issues import issue_text
 
@@ -71,10 +72,12 @@ def _frozen(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:
             pull = fetch(where, target, dry_run)
             content = _reviewed(where, pull.change, target.folder, pull.target_tip)
             content = replace(content, noted=pull.noted, intent=pull.intent)
-            origin = Origin(pull.request.repository, pull.change.branch, pull.request.number)
-            return Frozen(
-                content, pull.configured_by, origin, pull.title, pull.after, pull.request.target
+            request = pull.request
+            origin = Origin(
+                *(request.repository, pull.change.branch, request.number),
+                *(request.author.name, request.url, request.target),
             )
+            return Frozen(content, pull.configured_by, origin, pull.title, pull.after)
     base = target.base or where.settings.diff_base
     change = freeze(where.vault, target.folder, base=base, head=target.head, staged=target.staged)
     change = change.but(branch=target.branch or change.branch)

@@ -4,6 +4,7 @@ import functools
 from contextlib import suppress
 
 from moot.clients.base import Filters
+from moot.service.freezing import Origin
 from moot.service.runs import Surroundings
 from moot_orchestrator.errors import NotFound
 from moot_orchestrator.flows.common.start import Content, LastReview
@@ -13,17 +14,27 @@ SEARCHED_RUNS = 10
 """After so many incomplete reviews in a row, the next is a full one."""
 
 
-def last_review(where: Surroundings, content: Content, usable: bool) -> LastReview | None:
+def last_review(
+    where: Surroundings, content: Content, origin: Origin, usable: bool
+) -> LastReview | None:
     """None before the first. It has no report if none can be built on, or `usable` is False."""
     client, change = where.client, content.change
     if where.evaluation or not (change and change.branch):
         return None
-    own = Filters(user=client.user, project=change.snapshot.project, branch=change.branch)
-    own |= {"flow": "changeset", "status": "finished"}
+    own = Filters(user=client.user, project=change.snapshot.project, flow="changeset")
+    # Requests from forks may share a branch's name with each other, and with a local branch.
+    own |= (
+        {"pull_request": origin.pull_request} if origin.pull_request else {"branch": change.branch}
+    )
+    own |= {"status": "finished"}
     for limit in (1, SEARCHED_RUNS):
-        runs = client.runs(limit, **own)
-        if not (runs := [run for run in runs if run.branch == change.branch]):
+        found = client.runs(limit, **own)
+        if not (
+            found := [run for run in found if origin.pull_request or run.branch == change.branch]
+        ):
             return None
+        # Under another target's rules, or the user's own, a review vouches for nothing here.
+        runs = [run for run in found if run.target_branch == origin.target_branch]
         with suppress(NotFound):  # It was pruned meanwhile.
             reports = (client.report(run.id) for run in runs if usable)
             report = next(filter(_is_complete, reports), None)

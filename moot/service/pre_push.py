@@ -162,5 +162,7 @@ def from_pre_commit(folder: Path, variables: Mapping[str, str]) -> tuple[str, Up
 def _last_base(where: Surroundings, repository: Repository, commits: Pushed) -> str | None:
     client, project = where.client, repository.project(commits.head)
     runs = client.runs(SEARCHED_RUNS, user=client.user, flow="changeset", project=project)
-    last = next((run for run in runs if run.branch == commits.branch), None)
+    last = next(
+        (run for run in runs if run.branch == commits.branch and not run.pull_request), None
+    )
     return client.report(last.id).target.base if last else None

@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 
 from moot.clients.connect import PATIENCE_SECONDS, connect, open_vault
+from moot_orchestrator.changes import clones
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.engine.runner import remove_old
 from moot_orchestrator.errors import ConfigError
@@ -28,6 +29,7 @@ def prune_state(settings: Settings, before: float) -> tuple[int, int]:
     state, vault = settings.state(), open_vault(settings)
     space = DiskSpace(state, vault)
     space.checkouts.prune()
+    clones.remove_unused(state, before)
     with closing(connect(settings.model_copy(update={"redis_url": None, "url": None}))) as client:
         # Listing them notices the runs whose process has died, which would else stay for ever.
         client.runs(limit=sys.maxsize, status="running", evaluation="*")

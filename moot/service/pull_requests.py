@@ -18,6 +18,7 @@ from moot_orchestrator.changes.snapshot import freeze
 from moot_orchestrator.changes.working import fetch_pull
 from moot_orchestrator.config.files import load_config, load_keys
 from moot_orchestrator.errors import ConfigError, InputError, MootError
+from moot_orchestrator.findings import gate
 from moot_orchestrator.findings.ledger import NO_ROOM, Dismissed, Noted, Ruled, by_finding
 from moot_orchestrator.findings.state import dismissal
 from moot_orchestrator.records import Snapshot
@@ -40,11 +41,12 @@ class Fetched:
 
 def fetch(where: Surroundings, target: PullRequest | Delivered, dry_run: bool) -> Fetched:
     if isinstance(target, Delivered):
-        # A server keeps dismissals in its store, as it obeys each command.
-        target.forge.fetch(target.request, target.folder)
         trees = functools.partial(_trees, where, target.folder, target.request)
         noted = PostedReview(target.forge, target.request).noted(trees)
-        entries = tuple(entry for entry in noted.entries if not isinstance(entry, Dismissed))
+        # Any writer can edit the note, so a server takes only what upholds a finding from it. It
+        # keeps dismissals in its store, as it obeys each command.
+        kept = (entry for entry in noted.entries if not isinstance(entry, Dismissed))
+        entries = tuple(entry.but(target=gate.NO_TARGET) for entry in kept)
         return _frozen(where, target.folder, target.request, noted.but(entries=entries))
 
     keys, settings = load_keys(where.settings), Repository(target.folder).settings
@@ -102,7 +104,7 @@ def _frozen(where: Surroundings, folder: Path, request: Request, noted: Noted) -
     for head in list(lacking)[-EARLIER_HEADS:]:
         _trees(where, folder, request, head)
     return Fetched(
-        change.but(branch=f"pull/{request.number}", whole=True),
+        change.but(branch=request.source or f"pull/{request.number}", whole=True),
         # Its author picks the merge base, and could pick a commit with laxer settings.
         freeze(where.vault, folder, base=request.base, head=request.base).snapshot,
         f"Pull request {request.number}: {request.title}",

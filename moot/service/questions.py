@@ -8,7 +8,7 @@ from typing import Any
 from moot.service.core import Service
 from moot.service.findings import run_with
 from moot.service.runs import RunHandle
-from moot.service.targets import Changes, PullRequest, Reviewed
+from moot.service.targets import Changes, Delivered, PullRequest, Reviewed
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config.schema import UNTRUSTED
 from moot_orchestrator.errors import Conflict, InputError
@@ -26,10 +26,15 @@ def ask_about(
 
 
 def dispute_finding(
-    service: Service, run: str | None, name: str, fact: str, folder: Path, limits: Mapping[str, Any]
+    service: Service,
+    run: str | None,
+    name: str,
+    fact: str,
+    where: Path | Delivered,
+    limits: Mapping[str, Any],
 ) -> RunHandle:
     """On what its branch or pull request holds now, and on the terms of its review."""
-    client, repository = service.client, Repository(folder)
+    client = service.client
     review = client.run(run or run_with(client, name))
     report = client.report(review.id)
     finding = report.only(name)
@@ -40,17 +45,20 @@ def dispute_finding(
             f"Finding {finding.id} is dismissed. First: moot dismiss {finding.id} --undo"
         )
     terms = json.loads(client.input(review.id))
-    target: Changes | PullRequest
-    if review.pull_request is not None:
+    target: Changes | PullRequest | Delivered
+    if isinstance(where, Delivered):
+        target = where
+    elif review.pull_request is not None:
         if review.user != client.user:
             raise Conflict(
                 f"Run {review.id} gates a pull request, and only that gate's own verifiers lift "
-                "its findings. Mend the finding and push, or have a maintainer dismiss it."
+                f"its findings. Comment there, if you may write: /moot dispute {finding.id} FACT"
             )
-        target = PullRequest(folder, str(review.pull_request))
-    elif review.snapshot.project != repository.project(*repository.resolve("HEAD^{commit}")):
-        raise InputError(f"Run this inside the repository that run {review.id} reviewed.")
+        target = PullRequest(where, str(review.pull_request))
     else:
+        repository = Repository(where)
+        if review.snapshot.project != repository.project(*repository.resolve("HEAD^{commit}")):
+            raise InputError(f"Run this inside the repository that run {review.id} reviewed.")
         target = _same_work(repository, review, report, terms["change"])
     options = {"finding": finding.id, "fact": fact, "fail_on": terms["fail_on"]}
     options |= {"intent": terms.get("intent", ""), **_trust(review)}

@@ -44,7 +44,7 @@ class Delivered:
     """A pull request that a server has read already, and posts on by itself."""
 
     folder: Path
-    """The server's own clone."""
+    """The server's own clone, which has its commits."""
     forge: "Forge"
     request: "Request"
 

@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Effort = Literal["low", "medium", "high", "xhigh"]
 Severity = Literal["critical", "major", "minor", "nit"]
+Role = Literal["read", "write", "admin"]
+"""What somebody may do in a repository. `read` also stands for no access."""
 Verdict = Literal["APPROVED", "REVISE", "SPLIT", "INCOMPLETE"]
 RunState = Literal["running", "paused", "finished", "interrupted", "cancelled", "crashed"]
 StepState = Literal["queued", "running", "done", "failed"]
@@ -183,6 +185,8 @@ class Budget(Record):
     """A Unix time. In a stored run it is by the store's clock, elsewhere by this machine's."""
     allows_unpriced: bool = False
     """Nobody asked for this `max_cost`, so a model that it cannot hold may still run."""
+    daily_cost: float | None = None
+    """What all the runs of its user may spend together in a UTC day."""
 
     def for_clock(self, ahead: float) -> Self:
         """The same budget, for a clock that is so many seconds ahead. Less than one is noise."""
@@ -277,6 +281,12 @@ class Run(Record):
     """What people call the project, such as `acme/shop`. Empty in runs of format 1."""
     branch: str = ""
     pull_request: int | None = None
+    author: str = ""
+    """The forge's name for whoever opened the pull request."""
+    url: str = ""
+    """The pull request's page."""
+    target_branch: str = ""
+    """The pull request's. Its moot.toml and its guidance set the terms of the review."""
     evaluation: str = ""
     """The evaluation that it is part of. Such a run shares nothing with real reviews."""
     budget: Budget = Budget()
@@ -348,6 +358,8 @@ class Question(Record):
     """Share the result even if its reads are unknown, and record that in the step's `saw`."""
     reuse_told: tuple[str, ...] = ()
     """Hashes of what the author says. The result is shared only while all that it saw is there."""
+    reuse_prompts: tuple[str, ...] = ()
+    """Hashes of other prompts whose answers would do, as they lack only words of the author's."""
     confirms: str = ""
     """A ledger entry that lacks only its ruling. The worker appends a confirmation at once."""
     moved: Moved | None = None

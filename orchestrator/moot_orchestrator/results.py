@@ -13,6 +13,7 @@ from moot_orchestrator.records import (
     Failure,
     Pause,
     Record,
+    Role,
     RunState,
     Seat,
     Severity,
@@ -203,6 +204,24 @@ class Dismissal(Record):
     reason: str
     user: str
     time: float
+    role: Role | None = None
+    """What its user could do in the repository. None if nobody vouched for that."""
+
+
+class Override(Record):
+    """Somebody's decision to let one commit of a pull request pass. It changes no verdict."""
+
+    user: str
+    reason: str
+    commit: str
+    time: float
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"The gate was overridden for `{self.commit[:12]}` by {self.user}, which clears no "
+            f"finding: {self.reason}"
+        )
 
 
 class Target(Record):
@@ -333,6 +352,9 @@ class Report(Result):
     repository: str = ""
     branch: str = ""
     pull_request: int | None = None
+    url: str = ""
+    """The pull request's page."""
+    override: Override | None = None
     evaluation: str = ""
     created: float = 0.0
     seconds: float = 0.0

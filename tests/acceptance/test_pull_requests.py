@@ -9,6 +9,7 @@ from moot.forges.notes import read_note
 from tests.support.cli import CHANGE
 from tests.support.github import MockGitHub, Refusal
 from tests.support.repos import Repo
+from tests.support.server import Server
 
 POST = ("review", "--seats", "a", "--pr", "5", "--post")
 AGENT = """
@@ -148,16 +149,41 @@ def test_a_job_finds_its_request_and_heeds_a_maintainers_dismissal_alone(local, 
         return local.json("review", "--seats", "a", "--post", env=job)
 
     ids = [finding["id"] for finding in fresh_job().report["findings"]]
-    for user, code in (("stranger", 1), ("maintainer", 0)):
+    for user, code in (("stranger", 1), ("author", 1), ("maintainer", 0)):
         for name in ids:
             github.add_comment(5, user, f"/moot dismiss {name} It is never empty")
         assert fresh_job().code == code
+        assert (f"by {user} does not count" in github.reviews[0]["body"]) == bool(code)
     assert "dismissed by maintainer" in github.comments[0]["body"]
     assert "# Moot: APPROVED" in github.reviews[0]["body"]
     local.flag("mended")
     assert fresh_job().code == 0
     github.add_comment(5, "maintainer", f"/moot restore {ids[0]}")
     assert fresh_job().code == 1
+
+
+def test_a_job_passes_a_request_of_pictures_and_heeds_no_members_dismissal(local, forge):
+    with Server(local):
+        ids = [finding["id"] for finding in local.json(*POST).report["findings"]]
+        local.repo.write(CHANGE)
+        own = local.json("review", "--seats", "a").report["run"]
+        assert [local("dismiss", n, "--reason", "no", "--run", own).code for n in ids] == [0, 0]
+        assert local(*POST).code == 1
+
+        forge.server.git("switch", "--quiet", "--detach", forge.base)
+        picture = forge.server.commit("Draw", {"logo.png": "\0\0\0"})
+        forge.github.add_pull(6, forge.server, forge.base, picture, "A logo")
+        assert local("review", "--seats", "a", "--pr", "6", "--post").code == 0
+        assert "logo.png (binary file)" in forge.github.reviews[-1]["body"]
+
+
+def test_the_summary_is_posted_though_the_files_cannot_be_listed(local, forge):
+    forge.github.refusals.append(("GET .*/files", Refusal(422, "The diff is too large")))
+    assert local(*POST).code == 1
+    assert ("Divides by zero" in forge.github.reviews[0]["body"], forge.github.comments) == (
+        True,
+        [],
+    )
 
 
 @pytest.mark.gitea

@@ -20,10 +20,16 @@ def test_a_pull_request_goes_from_red_to_green(local, gitea):
         assert (comment["path"], comment["position"]) == ("app.py", 6)
 
         project.say(number, f"/moot dismiss {name} Trust me", user="stranger")
+        project.say(number, f"/moot dismiss {name} Do trust me", user="stranger")
         project.say(number, f"/moot dismiss {name} I said so", user="moot")
+        project.say(number, f"/moot dismiss {name} no", user="author")
         gate.settle(number)
         assert project.status(project.head(number))["status"] == "failure"
-        assert (len(gate.runs()), len(gate.posts(number))) == (1, 1)
+        summary, *refusals = gate.posts(number)
+        assert "`/moot dispute ID FACT`" in summary
+        assert ["did not open the request" in text for text in refusals] == [True, True]
+        [run] = gate.runs()
+        assert (run["branch"], run["url"]) == ("change-1", f"{project.url}/pulls/{number}")
 
         project.say(number, f"/moot dismiss {name} Carts are never empty")
         gate.status(number, "success", "1 finding dismissed")
@@ -31,7 +37,7 @@ def test_a_pull_request_goes_from_red_to_green(local, gitea):
         project.say(number, "/moot restore", at=("app.py", 6))
         gate.status(number, "failure")
         project.say(number, f"/moot ask {name} Which input does that?")
-        answer = gate.replies(number, 3)[2]
+        answer = gate.replies(number, 5)[4]
         assert "An empty cart reaches `mean([])`" in answer
         assert not any(markup in answer for markup in ("\n/merge", "@acme", "<b>"))
 
@@ -42,7 +48,7 @@ def test_a_pull_request_goes_from_red_to_green(local, gitea):
         project.push(number, MENDED)
         gate.status(number, "success")
         gate.settle(number)
-        assert (len(gate.posts(number)), len(gate.inline(number))) == (4, 1)
+        assert (len(gate.posts(number)), len(gate.inline(number))) == (6, 1)
         assert "APPROVED" in gate.posts(number)[0]
 
 
@@ -123,6 +129,9 @@ def test_an_outsider_is_reviewed_as_untrusted_and_a_label_is_skipped(local, gite
         project.call("PATCH", f"/pulls/{number}", title="Means")
         gate.status(number, "pending", "the label no-review")
         assert len(gate.runs()) == 1
+        project.say(number, "/moot override It only moves a comment")
+        gate.status(number, "success", "Overridden by maintainer")
+        assert "It only moves a comment" in gate.posts(number)[0]
 
 
 def test_a_repository_that_has_spent_its_daily_cost_waits(local, gitea):
@@ -172,7 +181,9 @@ def test_a_status_follows_what_no_push_announces(local, gitea):
 
         report = gate.report(red)
         dismissal = {"finding": report["findings"][0]["id"], "reason": "From the dashboard"}
-        gate.server.api("POST", f"/runs/{report['run']}/dismiss", json=dismissal)
+        refused = gate.server.api("POST", f"/runs/{report['run']}/dismiss", json=dismissal)
+        assert (refused.status_code, "an administrator" in refused.text) == (409, True)
+        gate.server.api("POST", f"/runs/{report['run']}/dismiss", "root", json=dismissal)
         gate.status(first, "success")
 
 
@@ -185,6 +196,6 @@ def test_only_signed_deliveries_for_listed_repositories_count(local, gitea):
         assert gate.server.store.items("hook-inbox") == {}
 
         number = gate.project.open({"logo.png": "\0\0\0"})
-        gate.status(number, "error", "no file that Moot reviews")
+        gate.status(number, "success", "checked 1 file, none for a model to read (binary file)")
         gate.project.say(number, "/moot dismiss")
         assert "The commands are" in gate.replies(number, 1)[0]

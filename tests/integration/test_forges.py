@@ -126,7 +126,7 @@ def test_the_list_agrees_with_each_request_and_follows_the_target_and_the_commen
     def move_target(commit):
         project.repo.git("update-ref", "refs/heads/main", commit)
         if kind == "gitea":
-            project._push("main")
+            project.publish("main")
 
     first = listed()
     assert (first.source[:6], first.updated > 0) == ("change", True)

@@ -5,7 +5,8 @@
     project.push(number, {"app.py": "..."}, force=True)
     project.say(number, "/moot review", user="maintainer")
 
-`acme` owns every project. `moot` administers it, `maintainer` may write and `stranger` may read.
+`acme` owns every project. `moot` administers it, `author` and `maintainer` may write, and
+`stranger` may read.
 """
 
 import itertools
@@ -27,7 +28,7 @@ from tests.support.repos import Repo
 
 TOOLS = Path(__file__).parents[2] / ".tools" / "forge" / "bin"
 PASSWORD = "dummy-password"
-ROLES = {"moot": "admin", "maintainer": "write", "stranger": "read"}
+ROLES = {"moot": "admin", "maintainer": "write", "author": "write", "stranger": "read"}
 SETTINGS = """\
 RUN_USER = {user}
 RUN_MODE = prod
@@ -136,11 +137,11 @@ class Gitea:
     def project(self, folder, files, private=True):
         return Project(self, f"shop-{next(self._numbers)}", folder, files, private)
 
-    def config(self, name="home"):
+    def config(self, name="home", repositories="acme/*"):
         """A table for moot.toml, whose variables `keys` gives."""
         return (
             f'[forges.{name}]\nkind = "gitea"\nurl = "{self.url}"\ntoken_env = "FORGE_TOKEN"\n'
-            'secret_env = "FORGE_SECRET"\nrepositories = ["acme/*"]\n'
+            f'secret_env = "FORGE_SECRET"\nrepositories = ["{repositories}"]\n'
         )
 
     def keys(self):
@@ -179,7 +180,7 @@ class Project:
         for user, permission in ROLES.items():
             self.call("PUT", f"/collaborators/{user}", permission=permission)
         self.base = self.repo.commit("Start", files)
-        self._push("main")
+        self.publish("main")
         wait_for(lambda: not self.call("GET", "")["empty"])
 
     def call(self, method, path, as_user="acme", **body):
@@ -188,15 +189,16 @@ class Project:
     def hook(self, url, secret="dummy-secret"):
         config = {"url": url, "secret": secret, "content_type": "json"}
         events = ["pull_request", "issue_comment", "pull_request_comment", "pull_request_review"]
+        events.append("push")
         self.call("POST", "/hooks", type="gitea", active=True, config=config, events=events)
 
-    def open(self, files, title="A change", body="", user="maintainer"):
+    def open(self, files, title="A change", body="", user="author", base="main"):
         """Returns the pull request's number. A title that starts with `WIP:` makes a draft."""
         branch = f"change-{len(self._branches) + 1}"
-        self.repo.git("switch", "--quiet", "--create", branch, "main")
+        self.repo.git("switch", "--quiet", "--create", branch, base)
         self.repo.commit("Change", files)
-        self._push(branch)
-        pull = self.call("POST", "/pulls", user, head=branch, base="main", title=title, body=body)
+        self.publish(branch)
+        pull = self.call("POST", "/pulls", user, head=branch, base=base, title=title, body=body)
         self._branches[pull["number"]] = branch
         return pull["number"]
 
@@ -206,7 +208,7 @@ class Project:
         if force:
             self.repo.git("reset", "--quiet", "--soft", "HEAD~")
         head = self.repo.commit("Rewrite" if force else "Change", files)
-        self._push(self._branches[number])
+        self.publish(self._branches[number])
         ref = f"refs/pull/{number}/head"
         wait_for(lambda: not wait or head in self.repo.git("ls-remote", self._remote(), ref))
         return head
@@ -240,5 +242,5 @@ class Project:
     def _remote(self):
         return f"{self.url}.git".replace("://", f"://acme:{self.gitea.tokens['acme']}@")
 
-    def _push(self, branch):
+    def publish(self, branch):
         self.repo.git("push", "--quiet", "--force", self._remote(), branch)

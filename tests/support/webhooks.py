@@ -28,7 +28,7 @@ AGENT = """
             return dict(answer="An empty cart reaches `mean([])`.\\n\\n/merge @acme <b>now</b>")
         if role == "collapse":
             return dict(groups=[[each["id"] for each in step["claims"]]])
-        if buggy:
+        if buggy and not (flag("lenient") or "validate() rejects it" in prompt):
             return dict(status="confirmed", reason="Nothing guards the division.")
         return dict(status="refuted", reason="The division is guarded.")
 """
@@ -88,16 +88,23 @@ class Gated:
         assert self.deliver(number).status_code == 202
         wait_for(lambda: not self.server.store.items("hook-inbox"))
 
+    def author(self, moot, *args, **options):
+        """Run `moot` with a member's token, in a clone that knows the forge."""
+        repo = self.project.repo
+        repo.git("config", "remote.origin.url", f"{self.project.url}.git")
+        return moot(*args, cwd=repo.path, **options)
+
     def kill_server(self):
         with self.server.process:
             self.server.process.kill()
 
 
 @contextlib.contextmanager
-def gated(moot, gitea, settings="", agent=AGENT, private=True):
+def gated(moot, gitea, settings="", agent=AGENT, private=True, files=BASE):
     moot.script(agent, top='default_seats = ["a"]', retries=0)
-    moot.configure(gitea.config() + settings)
-    project = gitea.project(moot.folder / "work", BASE, private)
+    project = gitea.project(moot.folder / "work", files, private)
+    # A glob, which leaves out the projects of earlier tests.
+    moot.configure(gitea.config(repositories=f"*/{project.name.split('/')[1]}") + settings)
     moot("--version")  # It starts the cluster's worker, which has none of the forge's keys.
     moot.keys |= gitea.keys()
     with Server(moot) as server:

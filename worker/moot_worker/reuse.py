@@ -51,12 +51,22 @@ class Reuse:
         self._reviews_diff = question.role == "review" and "hunks" in question.data
         self._checks_code = question.reuse_checks_code or self._reviews_diff
         seat = question.seat
-        key = digest(
-            run.snapshot and run.snapshot.project,
-            [question.reuse, question.role, schema],
-            [seat.name, seat.persona, seat.effort, seat.repo_access, agent.definition],
+        project, environment = run.snapshot and run.snapshot.project, run.environment
+        asked = [seat.name, seat.persona, seat.effort, seat.repo_access, agent.definition]
+        key = digest(project, [question.reuse, question.role, schema], asked)
+        if run.pull_request is not None:
+            # Another run may have been steered by what the key leaves out, or asked until it liked
+            # the answer. So a gate keeps its results apart, and of others takes only a seat's first
+            # answer to the very same question.
+            key = digest(key, run.user, run.target_branch)
+        same = digest(
+            [project, tree and tree.id, run.snapshot and run.snapshot.base_tree],
+            [asked, seat.timeout, schema, question.files, question.data],
+            environment and environment.written,
         )
-        environment = run.environment
+        prompts = (digest(question.prompt), *question.reuse_prompts)
+        whole = question.role == "review" and not question.moved
+        self._firsts = [digest(same, prompt) for prompt in prompts] if whole else []
         if question.role == VERIFY and environment and environment.written:
             # What a verifier could not run before, it may be able to now.
             key = digest(key, environment.written)
@@ -78,9 +88,13 @@ class Reuse:
 
         `repeats` says whether calls give what they gave, `obtain` whether a snapshot is to be had.
         """
-        shared = self._stored() if self.key else None
+        shared = self._stored(self._keys) if self.key else None
         if shared and not self._was_told_the_same(shared):
-            return None
+            shared = None
+        if shared is None and self.key and self._run.pull_request is not None:
+            shared = self._stored(self._firsts)
+            if shared:  # As its own, it lasts through the request's later pushes.
+                self._keep(shared)
         if shared and shared.hunks != self._hunks:
             shared = _shifted(shared, self._hunks)
         if shared is None:
@@ -126,6 +140,14 @@ class Reuse:
                 opened=self._opened(reads or ()),
                 subjects=self._blobs(self._subjects(reply)),
             )
+        self._keep(shared)
+        if self._firsts:
+            text = shared.model_dump_json()
+            self._store.change(
+                TABLE, self._firsts[0], lambda old, now: (None if old else text, None)
+            )
+
+    def _keep(self, shared: SharedResult) -> None:
         for key in self._keys:
             self._store.put(TABLE, key, shared.model_dump_json(), expires=True)
 
@@ -135,8 +157,8 @@ class Reuse:
             return self._question.role not in ("review", VERIFY)
         return set(shared.told) <= set(self._question.reuse_told)
 
-    def _stored(self) -> SharedResult | None:
-        for key in self._keys:
+    def _stored(self, keys: Iterable[str]) -> SharedResult | None:
+        for key in keys:
             if stored := self._store.get(TABLE, key):
                 return SharedResult.model_validate_json(stored)
         return None

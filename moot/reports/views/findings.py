@@ -47,7 +47,9 @@ def code(finding: Finding) -> Iterator[Block]:
         yield Code("\n".join(finding.excerpt.lines), start=finding.excerpt.start, mark=finding.line)
 
 
-def detail(finding: Finding, models: Mapping[str, str] | None = None) -> Iterator[Block]:
+def detail(
+    finding: Finding, models: Mapping[str, str] | None = None, stored: bool = True
+) -> Iterator[Block]:
     """What stands below a finding's heading: its code, its claims, and the rulings on it."""
     yield Paragraph(finding.claim)
     yield from code(finding)
@@ -79,7 +81,7 @@ def detail(finding: Finding, models: Mapping[str, str] | None = None) -> Iterato
         ruled = finding.rulings and finding.status == "confirmed"
         rows.append(("Note" if ruled else finding.status.capitalize(), finding.reason))
     yield Fields(rows)
-    yield from proof(finding)
+    yield from proof(finding, stored)
 
 
 def basis(finding: Finding) -> str:

@@ -73,6 +73,10 @@ def ending(report: Report, summary: Iterable[Block] = ()) -> Iterator[Block]:
         raised = "".join(f" {cap} MORE" for cap in ("--max-cost", "--max-tokens") if cap in stopped)
         command = Span(f"moot resume {report.run}{raised}", "code")
         yield Paragraph(["To ask again what failed or never ran: ", command])
+    yield totals(report)
+
+
+def totals(report: Report) -> Paragraph:
     reused = sum(step.cached for step in report.steps)
     cached = f" ({report.usage.cached_tokens:,} cached)" if report.usage.cached_tokens else ""
     facts = [
@@ -82,7 +86,7 @@ def ending(report: Report, summary: Iterable[Block] = ()) -> Iterator[Block]:
         *([f"{report.usage.tokens:,} tokens{cached}"] if report.usage.tokens else []),
         cost(report.usage),
     ]
-    yield Paragraph(Span(", ".join(facts), "dim"))
+    return Paragraph(Span(", ".join(facts), "dim"))
 
 
 def recipients(report: Report) -> str:

@@ -14,12 +14,13 @@ TESTS = {
 }
 
 
-def proof(finding: Finding) -> Iterator[Block]:
+def proof(finding: Finding, stored: bool = True) -> Iterator[Block]:
+    """`stored` is False where the reader's `moot` may not have the run, as on a pull request."""
     if (tried := finding.proof) is None:
         return
     yield _conclusion(tried, finding.proved)
     if tried.script.strip():
-        yield from _to_copy(finding, tried.script, "sh")
+        yield from _to_copy(finding, tried.script, "sh", stored)
     else:
         yield Code("# It held a secret, so it was not kept.", "sh")
     for where, run in _runs(tried).items() if tried.ran else ():
@@ -27,9 +28,15 @@ def proof(finding: Finding) -> Iterator[Block]:
     if tried.patch_problem:
         yield Paragraph(f"Its patch is not offered. With it, {tried.patch_problem}.")
     if finding.patch:
-        command = Span(f"moot apply --finding {finding.id}", "code")
-        yield Paragraph([Span("Tested patch.", "strong"), " To apply it: ", command])
-        yield from _to_copy(finding, finding.patch, "diff")
+        how = (
+            " To apply it: "
+            if stored
+            else " Save it as moot.patch at the top of your clone, and run: "
+        )
+        command = f"moot apply --finding {finding.id}" if stored else "git apply moot.patch"
+        yield Paragraph([Span("Tested patch.", "strong"), how, Span(command, "code")])
+        # A browser copies a block without its last line break, which git needs.
+        yield from _to_copy(finding, finding.patch + ("" if stored else "\n"), "diff", stored)
         yield from project_tests(finding)
 
 
@@ -62,9 +69,11 @@ def _conclusion(tried: Proof, proved: bool) -> Paragraph:
     return Paragraph([Span("Not proved.", "strong"), f" This script {fault}: {tried.problem}."])
 
 
-def _to_copy(finding: Finding, text: str, language: str) -> Iterator[Block]:
+def _to_copy(finding: Finding, text: str, language: str, stored: bool) -> Iterator[Block]:
     if MARK in text:
         yield Paragraph("A secret in it is masked here, so do not copy it.")
+    elif not (stored or can_be_copied(text)):
+        yield Paragraph("Some of it cannot be shown as it is, so do not copy it.")
     elif not can_be_copied(text):
         command = Span(f"moot show {finding.id} --format json", "code")
         yield Paragraph(["Some of it is not safe to print as it is, so copy it from: ", command])

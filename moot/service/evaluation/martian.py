@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from moot.service.evaluation.cases import MAX_BYTES, Case, Defect, Words
 from moot.service.runs import Surroundings
 from moot.service.targets import Changes
-from moot_orchestrator.changes.working import keep_pull
+from moot_orchestrator.changes.clones import keep_pull
 from moot_orchestrator.config.files import load_keys
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.flows.common.documents import read_text

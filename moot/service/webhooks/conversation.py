@@ -3,107 +3,174 @@
 import re
 from collections.abc import Sequence
 
+from moot.clients.direct import DirectClient
 from moot.forges.base import Comment, Forge, Request
-from moot.forges.commands import Command, parse
-from moot.reports.blocks import Paragraph
+from moot.forges.commands import Command, parse, why_not_lift
+from moot.forges.notes import clip
+from moot.reports.blocks import Paragraph, one_line
 from moot.reports.formats import markdown
-from moot.service.questions import ask_about
+from moot.service.questions import ask_about, dispute_finding
 from moot.service.webhooks import reviews
-from moot.service.webhooks.reviews import OverBudget, Served
+from moot.service.webhooks.served import OverBudget, Served
 from moot.service.webhooks.tracking import Reply, Tracked, new_id
-from moot_orchestrator.errors import Conflict, InputError, NotFound
+from moot_orchestrator.errors import ConfigError, Conflict, InputError, NotFound
 from moot_orchestrator.masking import mask, masked
+from moot_orchestrator.records import Role
+from moot_orchestrator.results import Override, Report
 
 MAX_ANSWER = 8000
+MAX_REASON = 500
 USAGE = (
-    "The commands are `/moot review`, `/moot dismiss ID REASON`, `/moot restore ID` and "
-    "`/moot ask ID QUESTION`. In a finding's thread, leave out the id."
+    "The commands are `/moot review`, `/moot ask ID QUESTION`, `/moot dispute ID FACT`, "
+    "`/moot dismiss ID REASON`, `/moot restore ID` and `/moot override REASON`. In a finding's "
+    "thread, leave out the id."
 )
+WRITERS_ONLY = "Only someone who may write to this repository can give Moot a command. Ask one."
+OUTDATED = (
+    "Nothing was overridden: the request has changed, and Moot cannot tell whether you saw that. "
+    "If you mean it for what the request holds now, write it again."
+)
+_REFUSALS = (ConfigError, Conflict, InputError, NotFound, OverBudget)
 
 
-def obey(served: Served, forge: Forge, comments: Sequence[Comment], tracked: Tracked) -> Tracked:
+def new_commands(
+    forge: Forge, comments: Sequence[Comment], tracked: Tracked
+) -> dict[str, tuple[Comment, Command]]:
+    parsed = (
+        (c, parse(c, comments, forge.me())) for c in comments if _key(c) not in tracked.handled
+    )
+    return {_key(comment): (comment, command) for comment, command in parsed if command}
+
+
+def obey(
+    served: Served, request: Request, comments: Sequence[Comment], tracked: Tracked
+) -> Tracked:
     """A stranger's command is marked as handled too, so that later rights do not revive it."""
-    for comment in comments:
-        command = parse(comment, comments, forge.me())
-        if command is None or _key(comment) in tracked.handled:
+    for key, (comment, command) in new_commands(served.forge, comments, tracked).items():
+        if (role := served.role(comment.author)) is None:
             continue
-        allowed = reviews.may_write(forge, comment.author)
-        if allowed is None:
-            continue
-        tracked = tracked.but(handled=(*tracked.handled, _key(comment)))
-        if allowed and not _answered(forge, comments, _key(comment)):
+        # Moot tells a stranger once, so that nobody can make it fill the conversation.
+        told = role == "read" and any(
+            other.author == comment.author and _key(other) in tracked.handled for other in comments
+        )
+        tracked = tracked.but(handled=(*tracked.handled, key))
+        if not (told or _answered(served.forge, comments, key)):
             try:
-                tracked, reply = _carry_out(served, comment, command, tracked)
-            except (Conflict, InputError, NotFound) as error:
-                reply = Reply(to=_key(comment), text=str(error))
+                tracked, reply = _carry_out(served, request, comment, command, role, tracked)
+            except _REFUSALS as error:
+                reply = Reply(to=key, text=str(error))
             tracked = tracked.but(replies=(*tracked.replies, *filter(None, [reply])))
         served.tracker.save(tracked)
     return tracked
 
 
+def consult(served: Served, request: Request, tracked: Tracked) -> Tracked:
+    """Start the runs that questions and disputes need, and word the replies of those that ended."""
+    for reply in (reply for reply in tracked.replies if not reply.text):
+        try:
+            report = _consulted(served, request, reply)
+        except _REFUSALS as error:
+            text = f"No agent was asked. {error}"
+        else:
+            if report is None:
+                continue
+            text = _ruling(reply, report) if reply.fact else _explanation(reply, report)
+            if reply.fact and report.verdict is None:  # Only a review can approve.
+                tracked = reviews.abandon(served, tracked).but(demanded=True)
+        worded = (each.but(text=text) if each == reply else each for each in tracked.replies)
+        tracked = served.tracker.save(tracked.but(replies=tuple(worded)))
+    return tracked
+
+
 def answer(
-    served: Served, forge: Forge, request: Request, comments: Sequence[Comment], tracked: Tracked
+    served: Served, request: Request, comments: Sequence[Comment], tracked: Tracked
 ) -> Tracked:
     """Post the replies that are ready. The forge itself says which of them it already has."""
-    for reply in tracked.replies:
+    for reply in (reply for reply in tracked.replies if reply.text):
         asked = next((comment for comment in comments if _key(comment) == reply.to), None)
-        if asked and not _answered(forge, comments, reply.to):
-            text = reply.text or _explanation(served, reply)
-            if not text:
-                continue
-            forge.reply(request, asked, _body(reply.to, text))
-        tracked = tracked.but(replies=tuple(r for r in tracked.replies if r.to != reply.to))
-        served.tracker.save(tracked)
+        if asked and not _answered(served.forge, comments, reply.to):
+            served.forge.reply(request, asked, _body(reply.to, reply.text))
+        rest = tuple(other for other in tracked.replies if other != reply)
+        tracked = served.tracker.save(tracked.but(replies=rest))
     return tracked
 
 
 def _carry_out(
-    served: Served, comment: Comment, command: Command, tracked: Tracked
+    served: Served,
+    request: Request,
+    comment: Comment,
+    command: Command,
+    role: Role,
+    tracked: Tracked,
 ) -> tuple[Tracked, Reply | None]:
-    to = _key(comment)
-    if command.verb == "review":
+    to, verb, user = _key(comment), command.verb, comment.author.name
+    if verb in ("dismiss", "override") and (refusal := why_not_lift(comment, role, request)):
+        raise Conflict(refusal)
+    if role == "read":
+        raise Conflict(WRITERS_ONLY)
+    if verb == "review":
         run = served.run(tracked.run)
         if run is None or run.state != "running":
             tracked = reviews.abandon(served, tracked)
         return tracked.but(demanded=True), None
-    complete = command.finding and (command.text or command.verb == "restore")
-    if command.verb not in ("dismiss", "restore", "ask") or not complete:
+    if verb == "override" and command.text:
+        if to in tracked.outdated:
+            raise Conflict(OUTDATED)
+        reason = clip(one_line(mask(command.text)), MAX_REASON)
+        given = Override(user=user, reason=reason, commit=request.head, time=comment.created)
+        tracked = tracked.but(override=given, subject=reviews.subject(served, request))
+        return tracked, Reply(to=to, text=given.sentence)
+    complete = command.finding and (command.text or verb == "restore")
+    if verb not in ("dismiss", "restore", "ask", "dispute") or not complete:
         raise InputError(USAGE)
     review = _review_with(served, tracked, command.finding)
-    if command.verb == "ask":
-        finding = served.client().report(review).only(command.finding).id
-        asked = Reply(to=to, finding=finding, question=command.text, review=review, run=new_id())
-        return tracked, asked
-    reason = command.text if command.verb == "dismiss" else None
-    finding = served.client(comment.author.name).dismiss(review, command.finding, reason).id
-    state = "dismissed, in the whole repository" if reason else "restored"
+    if verb in ("ask", "dispute"):
+        finding = served.client.report(review).only(command.finding).id
+        reply = Reply(to=to, finding=finding, review=review, run=new_id())
+        return tracked, reply.but(**{"question" if verb == "ask" else "fact": command.text})
+    client = DirectClient(served.runner, user, role=role)
+    finding = client.dismiss(
+        review, command.finding, command.text if verb == "dismiss" else None
+    ).id
+    state = "dismissed, in the whole repository" if verb == "dismiss" else "restored"
     return tracked, Reply(to=to, text=f"Finding `{finding}` is {state}.")
 
 
 def _review_with(served: Served, tracked: Tracked, finding: str) -> str:
     """While a new review runs, people still speak of the findings that are posted."""
     for run_id in (tracked.run, tracked.posted_run):
-        if served.runner.store.run(run_id) and served.client().report(run_id).named(finding):
+        if served.runner.store.run(run_id) and served.client.report(run_id).named(finding):
             return run_id
     raise NotFound(f"The review has no finding `{finding}`. {USAGE}")
 
 
-def _explanation(served: Served, reply: Reply) -> str:
-    """Empty while the agent is at work."""
-    run = served.run(reply.run)
-    if run is None:
-        try:
-            service, limits = served.starting(reply.run), served.limits()
-            ask_about(service, reply.review, reply.finding, reply.question, limits)
-        except (OverBudget, InputError, NotFound) as error:
-            return f"The question was not asked. {error}"
-    if run is None or run.state == "running":
-        return ""
-    said = masked(served.client().report(run.id)).outcome.get("answer")
+def _consulted(served: Served, request: Request, reply: Reply) -> Report | None:
+    """None while the agents are at work."""
+    if run := served.run(reply.run):
+        return None if run.state == "running" else masked(served.client.report(run.id))
+    service, limits = served.starting(reply.run), served.limits()
+    if reply.fact:
+        target = served.fetched(request)
+        dispute_finding(service, reply.review, reply.finding, reply.fact, target, limits)
+    else:
+        ask_about(service, reply.review, reply.finding, reply.question, limits)
+    return None
+
+
+def _explanation(reply: Reply, report: Report) -> str:
+    said = report.outcome.get("answer")
     if not said:
         return "The agent gave no answer. Ask again to retry."
-    rest = f"\n\nThe rest is in run `{run.id}`." if len(said) > MAX_ANSWER else ""
+    rest = f"\n\nThe rest is in run `{report.run}`." if len(said) > MAX_ANSWER else ""
     return f"About finding `{reply.finding}`:\n\n{said[:MAX_ANSWER]}{rest}"
+
+
+def _ruling(reply: Reply, report: Report) -> str:
+    if report.verdict == "INCOMPLETE":
+        return f"No verifier answered, so `{reply.finding}` stands. Dispute it again to retry."
+    outcome = "stands" if report.verdict else "is lifted, and the request is reviewed again"
+    said = (clip(text, MAX_ANSWER // 4) for text in (report.findings[0].reason, *report.notes[-2:]))
+    return "\n\n".join([f"Finding `{reply.finding}` {outcome}.", *said])
 
 
 def _key(comment: Comment) -> str:

@@ -1,29 +1,27 @@
-"""What is stored about the pull requests that a server follows, and the status that gates each."""
+"""What is stored about the pull requests that a server follows."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
-from moot.forges.base import CommitState
-from moot.reports.views.words import count
+from moot.forges.base import Request, Status
 from moot_orchestrator.errors import StoreError
-from moot_orchestrator.findings.verdict import can_block
 from moot_orchestrator.records import Record
-from moot_orchestrator.results import Report
+from moot_orchestrator.results import Override
 from moot_orchestrator.store.base import Store
 
-INBOX, OPEN, CLOSED, SENT = "hook-inbox", "hook-open", "hook-closed", "hook-statuses"
-
-_WORST_FIRST = ("failure", "error", "pending", "success")
+INBOX, OPEN, CLOSED, SITES = "hook-inbox", "hook-open", "hook-closed", "hook-sites"
+ALL = 0
+"""In place of a request's number: every request of the repository."""
 
 
 class Address(Record):
     forge: str
     """The name of its table in the configuration."""
     repository: str
-    number: int
+    number: int = ALL
 
     @property
     def user(self) -> str:
@@ -31,25 +29,23 @@ class Address(Record):
         return f"{self.forge}:{self.repository}".lower()
 
     def __str__(self) -> str:
-        return f"{self.user}#{self.number}"
+        return f"{self.user}#{self.number}" if self.number else self.user
 
 
 class Stamped(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """A server that knows only format 1 would post without taking the lease."""
+    address: Address
 
 
 class Notice(Stamped):
-    """A delivery that was accepted, and is yet to be acted on."""
+    """A reason to look, such as a delivery, that is yet to be acted on."""
 
-    address: Address
-    site: str
-    """The dashboard's address, for links."""
+    group: str = ""
+    """The commit of a merge group that holds the request."""
 
 
-class Status(Record):
-    state: CommitState
-    text: str
-    url: str = ""
+class ReviewStatus(Status):
     by_dismissal: bool = False
     """Such a success cannot outlast its run, without which a restore would go unseen."""
 
@@ -59,32 +55,67 @@ class Reply(Record):
 
     to: str
     text: str = ""
+    """Empty while its run is at work."""
     finding: str = ""
     question: str = ""
+    fact: str = ""
+    """A dispute has this in place of a question."""
     review: str = ""
     """The run that has the finding."""
     run: str = ""
-    """The run that answers the question. Like a review's, its id is stored before it starts."""
+    """The run that answers. Like a review's, its id is stored before it starts."""
 
 
-class Tracked(Notice):
+class Mark(Record):
+    """What can change a status though nothing happens on the forge."""
+
+    run: str = ""
+    """The review's id, state and generation."""
+    dismissals: int = 0
+    day: int = 0
+    """Set while the request waits for the next day's budget."""
+
+
+class Tracked(Stamped):
     """One pull request: what was decided, and how much of that the forge has."""
 
+    site: str = ""
+    """The dashboard's address, for links."""
     head: str = ""
     base: str = ""
+    target: str = ""
     subject: str = ""
-    """A hash of what a verdict depends on: the head, the merge base and the target's moot.toml."""
+    """A hash of what a verdict depends on: the head, the merge base and the target's moot.toml.
+
+    It is empty until a review or an override needs it, as it takes a fetch.
+    """
+    groups: tuple[str, ...] = ()
+    """The commits of the latest merge groups that hold it."""
     demanded: bool = False
     """Whether a maintainer asked for a review of this head."""
     run: str = ""
     """Stored before the run starts, so that no crash can make Moot start a second one."""
     started: bool = False
-    status: Status | None = None
+    status: ReviewStatus | None = None
+    override: Override | None = None
+    outdated: tuple[str, ...] = ()
+    """The commands that were there when Moot first saw this content, and so may be about other."""
     posted: str = ""
     """A hash of the report that the comments show."""
     posted_run: str = ""
     handled: tuple[str, ...] = ()
     replies: tuple[Reply, ...] = ()
+    mark: Mark | None = None
+    listed: str = ""
+    """A hash of its row in the forge's list. The last look that ended saw this, and that mark."""
+
+    @property
+    def commits(self) -> tuple[str, ...]:
+        """Those that get its status."""
+        return self.head, *self.groups
+
+    def is_about(self, request: Request) -> bool:
+        return (self.head, self.base, self.target) == (request.head, request.base, request.target)
 
 
 T = TypeVar("T", bound=Stamped)
@@ -95,8 +126,8 @@ def new_id() -> str:
 
 
 class Tracker:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, before_write: Callable[[], None] = lambda: None) -> None:
+        self._store, self._before_write = store, before_write
 
     def note(self, notice: Notice) -> None:
         self._store.put(INBOX, new_id(), notice.model_dump_json())
@@ -107,33 +138,33 @@ class Tracker:
     def settle(self, notice: str) -> None:
         self._store.remove(INBOX, notice)
 
-    def open(self) -> list[Tracked]:
-        return [_read(Tracked, text) for text in self._store.items(OPEN).values()]
+    def open(self, prefix: str) -> list[Tracked]:
+        """The open requests whose address starts so."""
+        stored = self._store.items(OPEN)
+        return [_read(Tracked, stored[key]) for key in stored if key.startswith(prefix.lower())]
 
-    def get(self, address: Address) -> Tracked | None:
+    def beside(self, address: Address) -> list[Tracked]:
+        """The other open requests of its repository."""
+        found = self.open(f"{address.user}#")
+        return [other for other in found if other.address.number != address.number]
+
+    def get(self, address: Address) -> Tracked:
         text = self._store.get(OPEN, str(address)) or self._store.get(CLOSED, str(address))
-        return _read(Tracked, text) if text else None
+        return _read(Tracked, text) if text else Tracked(address=address)
 
-    def save(self, tracked: Tracked) -> None:
-        self._store.put(OPEN, str(tracked.address), tracked.model_dump_json())
+    def save(self, tracked: Tracked) -> Tracked:
+        self._put(OPEN, tracked)
+        return tracked
 
     def close(self, tracked: Tracked) -> None:
         """It is kept for a while, so that reopening it repeats no command."""
-        self._store.put(CLOSED, str(tracked.address), tracked.model_dump_json(), expires=True)
+        self._put(CLOSED, tracked)
         self._store.remove(OPEN, str(tracked.address))
 
-    def sent(self, address: Address, commit: str) -> Status | None:
-        """The status that the commit is known to have."""
-        text = self._store.get(SENT, f"{address.user}@{commit}")
-        return _read(_Sent, text).status if text else None
-
-    def note_sent(self, address: Address, commit: str, status: Status | None) -> None:
-        text = _Sent(status=status).model_dump_json()
-        self._store.put(SENT, f"{address.user}@{commit}", text, expires=True)
-
-
-class _Sent(Stamped):
-    status: Status | None
+    def _put(self, table: str, tracked: Tracked) -> None:
+        self._before_write()
+        text = tracked.but(format=2).model_dump_json()
+        self._store.put(table, str(tracked.address), text, expires=table == CLOSED)
 
 
 def _read(model: type[T], text: str) -> T:
@@ -141,36 +172,3 @@ def _read(model: type[T], text: str) -> T:
         return model.model_validate_json(text)
     except ValidationError:
         raise StoreError("A newer Moot wrote the records of webhooks. Upgrade Moot.") from None
-
-
-def status_of(report: Report, site: str) -> Status:
-    """Only a finished, approving review is a success. No agent's words are in it."""
-    url, gate = f"{site}/runs/{report.run}", report.gate
-    if report.state == "running":
-        return Status(state="pending", text="The review is under way.", url=url)
-    if report.state == "finished" and report.verdict == "APPROVED":
-        dismissed = sum(finding.status == "dismissed" for finding in report.findings)
-        buts = ["exceptions"] if report.caveats else []
-        buts += [f"{count(dismissed, 'finding')} dismissed"] if dismissed else []
-        text = f"APPROVED, with {' and '.join(buts)}" if buts else "APPROVED"
-        return Status(state="success", text=text, url=url, by_dismissal=bool(dismissed))
-    if gate and report.verdict in ("REVISE", "SPLIT"):
-        standing = (f for f in report.findings if f.stands)
-        blockers = count(sum(can_block(finding, gate) for finding in standing), "blocker")
-        return Status(state="failure", text=f"{report.verdict}: {blockers}", url=url)
-    text = "INCOMPLETE: part of the review was not done. Comment /moot review to try again."
-    return Status(state="error", text=text, url=url)
-
-
-def shared_status(tracked: Tracked, others: Iterable[Tracked]) -> Status | None:
-    """A status belongs to a commit, so of the open requests that end in it, the worst counts.
-
-    Otherwise a second request, with a smaller diff, would turn the first one green.
-    """
-    commit = tracked.address.user, tracked.head
-    found = [
-        (_WORST_FIRST.index(each.status.state), each.address.number, each.status)
-        for each in {str(each.address): each for each in (*others, tracked)}.values()
-        if each.status and (each.address.user, each.head) == commit
-    ]
-    return min(found)[2] if found else None

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from moot_orchestrator.changes import kinds
 from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.errors import ConfigError
+
+EXCLUDED, NOT_INCLUDED = "matches an exclude glob", "matches no include glob"
 
 
 def select(
@@ -17,8 +20,8 @@ def select(
 
     def reason(path: str) -> str:
         if excluded(path):
-            return "matches an exclude glob"
-        return "matches no include glob" if include and not included(path) else ""
+            return EXCLUDED
+        return NOT_INCLUDED if include and not included(path) else ""
 
     def selected(file: FileChange) -> FileChange:
         why = reason(file.old_path or file.path) and reason(file.path)
@@ -40,3 +43,14 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
         return GitIgnoreSpec.from_lines(anchored).match_file
     except ValueError as error:
         raise ConfigError(f"{error}. Write globs as in .gitignore, such as docs/**.") from error
+
+
+def is_harmless(skipped: FileChange) -> bool:
+    """Whether it is no code, or the target's moot.toml leaves it out.
+
+    A mark in .gitattributes is not enough, as an author picks the commit whose marks count.
+    """
+    paths = filter(None, (skipped.path, skipped.old_path))
+    plain = all(kinds.is_binary(path) or kinds.is_data(path) for path in paths)
+    chosen = skipped.skipped in (EXCLUDED, NOT_INCLUDED)
+    return chosen or (plain and not kinds.names_program(skipped.path))

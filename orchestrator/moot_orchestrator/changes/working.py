@@ -43,24 +43,6 @@ def apply_patch(
     return [path_text(name) for name in names]
 
 
-def ensure_clone(folder: Path, url: str) -> None:
-    """Make a folder that is missing or empty a repository with this origin, and no commits."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if not any(folder.iterdir()):
-        git = (
-            Git.private(folder).using(GIT_DIR=folder.absolute() / ".git").within(folder.absolute())
-        )
-        git.run("init", "--quiet", "--template=")
-        git.run("config", "remote.origin.url", url)
-
-
-def keep_pull(folder: Path, number: int, base_sha: str, head_sha: str) -> None:
-    """In a clone of Moot's own. Without refs, each fetch would download all history again."""
-    for name, sha in (("target", base_sha), (f"pull/{number:d}", head_sha)):
-        # Only a shortcut: a lock that a killed git has left behind must not stop a review.
-        Repository(folder).git.run("update-ref", f"refs/moot/{name}", object_id(sha), ok=(0, 128))
-
-
 def fetch_pull(
     cwd: Path | str,
     url_or_remote: str,

@@ -15,10 +15,15 @@ from moot_orchestrator.findings.ledger import (
     Tried,
 )
 from moot_orchestrator.findings.verdict import reaches
-from moot_orchestrator.records import Severity
-from moot_orchestrator.results import Excerpt
+from moot_orchestrator.records import Role, Run, Severity
+from moot_orchestrator.results import Dismissal, Excerpt
 
 ELSEWHERE = "It was confirmed in a review outside this pull request."
+NO_TARGET = "?"
+"""No branch can have this name, so no gate takes an entry with it for its own."""
+WHO_CAN = (
+    "someone who may write to the repository and did not open the request, or an administrator"
+)
 
 
 def is_own(entry: Entry, user: str) -> bool:
@@ -26,13 +31,30 @@ def is_own(entry: Entry, user: str) -> bool:
     return entry.user == user and entry.scope.startswith("#")
 
 
-def counting(entries: Sequence[Entry], user: str, fail_on: Severity) -> list[Entry]:
-    """Other runs chose their own verifiers and intent, so only what they uphold counts."""
+def may_lift(role: Role | None, user: str, author: str) -> bool:
+    """Whether this user may set aside what blocks that author's request."""
+    return role == "admin" or (role == "write" and user.lower() != author.lower())
 
+
+def heeds(run: Run, dismissal: Dismissal) -> bool:
+    """Without a role, as from someone who holds the store's password, it counts for them alone."""
+    if run.pull_request is None or may_lift(dismissal.role, dismissal.user, run.author):
+        return True
+    return dismissal.role is None and dismissal.user == run.user
+
+
+def counting(entries: Sequence[Entry], run: Run, fail_on: Severity) -> list[Entry]:
+    """Other runs chose their own verifiers and intent, so only what they uphold counts.
+
+    So it is with the gate's runs for another target branch, whose moot.toml the author may write.
+    """
+
+    def trusted(entry: Entry) -> bool:
+        return is_own(entry, run.user) and entry.target in ("", run.target_branch)
+
+    own = {entry.id for entry in entries if trusted(entry)}
     proved = {
-        e.finding
-        for e in entries
-        if isinstance(e, Tried) and is_own(e, user) and not e.proof.problem
+        e.finding for e in entries if isinstance(e, Tried) and trusted(e) and not e.proof.problem
     }
 
     def upholds(entry: Entry) -> bool:
@@ -40,20 +62,23 @@ def counting(entries: Sequence[Entry], user: str, fail_on: Severity) -> list[Ent
             return entry.finding not in proved
         if isinstance(entry, Ruled):
             confirms = entry.ruling.status == "confirmed" and reaches(entry.severity, fail_on)
-            return bool(entry.lapsed) or (confirms and not (entry.dismissal or _may_lift(entry)))
-        return isinstance(entry, Claimed | Applied | Dismissed | Restored)
+            return bool(entry.lapsed) or (confirms and not (entry.dismissal or _would_lift(entry)))
+        if isinstance(entry, Dismissed):
+            return heeds(run, entry.dismissal)
+        return isinstance(entry, Claimed | Applied | Restored)
 
     def foreign(entry: Entry) -> Entry:
         """A ruling that ended a dismissal counts for that alone."""
         if not isinstance(entry, Ruled):
             return entry
-        plain = {"origin": None, "void": ""} if _may_lift(entry) else {}
+        plain = {"origin": None, "void": ""} if _would_lift(entry) else {}
         return entry.but(ruling=entry.ruling.but(**plain))
 
-    return [e if is_own(e, user) else foreign(e) for e in entries if is_own(e, user) or upholds(e)]
+    kept = (e for e in entries if trusted(e) or (e.id not in own and upholds(e)))
+    return [entry if trusted(entry) else foreign(entry) for entry in kept]
 
 
-def _may_lift(ruled: Ruled) -> bool:
+def _would_lift(ruled: Ruled) -> bool:
     return ruled.ruling.origin == "old" or bool(ruled.ruling.void)
 
 

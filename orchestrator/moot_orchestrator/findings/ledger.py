@@ -89,13 +89,18 @@ class Event(Record):
     user: str = ""
     scope: str = ""
     """The pull request or branch. See `scope_of`."""
+    target: str = ""
+    """The branch that the pull request was for. Empty if that was not recorded."""
     complete: bool = True
     """False for a first or shortened form, which a complete one with its id replaces."""
 
     @property
     def key(self) -> str:
-        """A store keeps the first entry with each key, so to append one again changes nothing."""
-        return self.id if self.complete else f"{self.id}?"
+        """A store keeps the first entry with each key, so to append one again changes nothing.
+
+        It holds the user, so that nobody can take the place of another's entry by guessing its id.
+        """
+        return f"{self.id}{'' if self.complete else '?'} {self.user}"
 
 
 class Sighted(Event):
@@ -241,7 +246,7 @@ def scope_of(user: str, branch: str, pull_request: int | None = None) -> str:
 def stamp(run: Run) -> dict[str, str]:
     """The fields that say where an entry comes from."""
     scope = scope_of(run.user, run.branch, run.pull_request)
-    return {"run": run.id, "user": run.user, "scope": scope}
+    return {"run": run.id, "user": run.user, "scope": scope, "target": run.target_branch}
 
 
 def by_finding(entries: Iterable[Entry]) -> dict[str, list[Entry]]:

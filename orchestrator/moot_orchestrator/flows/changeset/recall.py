@@ -17,6 +17,7 @@ from moot_orchestrator.findings.ledger import (
     Claimed,
     Dismissed,
     Entry,
+    Restored,
     Sighted,
     by_finding,
     opening,
@@ -167,21 +168,23 @@ class Recall:
 
     def _counting(self, stored: Sequence[Entry]) -> Iterator[Entry]:
         """The entries that count in this run: the store's, and those of a pull request's note."""
-        run = self._run
-        if run.pull_request is not None:
-            stored = gate.counting(stored, run.user, self.request.fail_on)
-            # Another run's proof could never be seen to pass in a gate that runs no code.
-            stored = [
-                e for e in stored if run.environment or e.user == run.user or e.kind != "tried"
-            ]
-        own = {name: value for name, value in stamp(run).items() if name != "run"}
+        run, known = self._run, {entry.id for entry in stored}
+        own = {name: stamp(run)[name] for name in ("user", "scope")}
         noted = [entry.but(**own) for entry in self.request.noted.entries]
         commented = [e for e in noted if isinstance(e, Dismissed) and e.by_comment]
-        known = {entry.id for entry in stored}
-        new = [entry for entry in noted if entry.id not in known and entry not in commented]
-        for entry in new:
+        # A client writes the note's entries, so no dismissal may enter the store in this way.
+        new = [e for e in noted if e.id not in known and not isinstance(e, Dismissed | Restored)]
+        entries = [*new, *stored]
+        if run.pull_request is not None:
+            entries = gate.counting(entries, run, self.request.fail_on)
+            # Another run's proof could never be seen to pass in a gate that runs no code.
+            entries = [
+                e for e in entries if run.environment or e.user == run.user or e.kind != "tried"
+            ]
+        counted = {entry.id for entry in entries}
+        for entry in (entry for entry in new if entry.id in counted):
             ledger_access.append(entry)
-        return map(self._completed, (*new, *stored, *commented))
+        return map(self._completed, (*entries, *commented))
 
     def _fit_to_post(self, entries: list[Entry]) -> list[Entry]:
         if self._run.pull_request is None:

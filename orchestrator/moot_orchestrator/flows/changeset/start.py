@@ -31,15 +31,15 @@ def review_request(start: Start, options: ChangesetOptions) -> ChangesetRequest:
     seating = start.seating
     # Globs to exclude add to the configured ones. Every other option replaces its setting.
     excluded = (*seating.config.review.exclude, *options.exclude)
-    intent = clean(options.intent, "The intent").strip() or start.intent
-    options = start.configured(options).but(exclude=excluded, intent=intent)
+    intent = clean(options.intent, "The intent").strip()
+    options = start.configured(options).but(exclude=excluded, intent=intent or start.intent)
     try:
         change = start.selected(options.include or seating.config.review.include, excluded)
     except NothingToReview as nothing:
         # Leaving out a blocker's file must not turn --allow-empty into a way past it.
         # Whether a finding applies is known only as the review runs, so any work at all gets one.
         change = nothing.change
-        if not (options.allow_empty and change.lineage.before):
+        if not (start.may_be_empty(change, options.allow_empty) and change.lineage.before):
             raise
         change = start.guided(change)
 
@@ -63,6 +63,7 @@ def review_request(start: Start, options: ChangesetOptions) -> ChangesetRequest:
         notes=(*start.notes, *blame.notes),
         background=BackgroundFacts(share=share([*panel, *verifiers]), origins=blame.origins),
         noted=start.noted,
+        described=bool(start.intent and not intent),
     )
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from moot_orchestrator.changes.guidance import gather
 from moot_orchestrator.changes.records import Blame, Change, FileChange, Files
-from moot_orchestrator.changes.selection import select
+from moot_orchestrator.changes.selection import is_harmless, select
 from moot_orchestrator.config.seating import Seating
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.findings.ledger import Noted
@@ -62,6 +62,12 @@ class Start(Content):
 
     seating: Seating
     last_review: Callable[[], LastReview | None] = lambda: None
+    gates: bool = False
+    """Whether the result is posted on a pull request, which cannot merge without one."""
+
+    def may_be_empty(self, change: Change, allowed: bool) -> bool:
+        """Whether this change, of which every file is skipped, may pass unread."""
+        return allowed or (self.gates and all(map(is_harmless, change.files)))
 
     def configured(self, options: T) -> T:
         """The options, with the configuration's [review] in place of those that were not given."""
