@@ -76,7 +76,7 @@ class Service(Surroundings):
             else:
                 submission = _submission(flow, start, declared)
         except NothingToReview as nothing:
-            if not start.may_be_empty(nothing.change, getattr(declared, "allow_empty", False)):
+            if not start.may_be_empty(getattr(declared, "allow_empty", False)):
                 raise
             return RunHandle(self, "", nothing.report, frozen.after)
         submission = submission.but(

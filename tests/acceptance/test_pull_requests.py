@@ -38,8 +38,8 @@ class Forge:
         moot.repo.write({"app.py": None})
         moot.repo.git("restore", "app.py")
         self.base = moot.repo.commit("Add a caller", {"lib.py": "import app\n"})
-        moot.repo.git("clone", "--quiet", ".", moot.folder / "server")
-        self.server = Repo(moot.folder / "server")
+        moot.repo.git("clone", "--quiet", ".", moot.folder / "forge")
+        self.server = Repo(moot.folder / "forge")
         self.server.git("switch", "--quiet", "--detach")
         remote = f"{github.url}/acme/shop.git"
         moot.repo.git("remote", "add", "origin", remote)

@@ -6,8 +6,6 @@ from moot_orchestrator.changes import kinds
 from moot_orchestrator.changes.records import FileChange
 from moot_orchestrator.errors import ConfigError
 
-EXCLUDED, NOT_INCLUDED = "matches an exclude glob", "matches no include glob"
-
 
 def select(
     files: Iterable[FileChange], include: Sequence[str] = (), exclude: Sequence[str] = ()
@@ -20,8 +18,8 @@ def select(
 
     def reason(path: str) -> str:
         if excluded(path):
-            return EXCLUDED
-        return NOT_INCLUDED if include and not included(path) else ""
+            return "matches an exclude glob"
+        return "matches no include glob" if include and not included(path) else ""
 
     def selected(file: FileChange) -> FileChange:
         why = reason(file.old_path or file.path) and reason(file.path)
@@ -45,12 +43,13 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
         raise ConfigError(f"{error}. Write globs as in .gitignore, such as docs/**.") from error
 
 
-def is_harmless(skipped: FileChange) -> bool:
-    """Whether it is no code, or the target's moot.toml leaves it out.
+def is_harmless(file: FileChange, include: Sequence[str], exclude: Sequence[str]) -> bool:
+    """Whether it is skipped as no code at all, or these globs leave it out.
 
     A mark in .gitattributes is not enough, as an author picks the commit whose marks count.
     """
-    paths = filter(None, (skipped.path, skipped.old_path))
+    paths = filter(None, (file.path, file.old_path))
     plain = all(kinds.is_binary(path) or kinds.is_data(path) for path in paths)
-    chosen = skipped.skipped in (EXCLUDED, NOT_INCLUDED)
-    return chosen or (plain and not kinds.names_program(skipped.path))
+    if file.skipped and plain and not kinds.names_program(file.path):
+        return True
+    return bool(select([file.but(skipped="")], include, exclude)[0].skipped)

@@ -39,7 +39,7 @@ def review_request(start: Start, options: ChangesetOptions) -> ChangesetRequest:
         # Leaving out a blocker's file must not turn --allow-empty into a way past it.
         # Whether a finding applies is known only as the review runs, so any work at all gets one.
         change = nothing.change
-        if not (start.may_be_empty(change, options.allow_empty) and change.lineage.before):
+        if not (start.may_be_empty(options.allow_empty) and change.lineage.before):
             raise
         change = start.guided(change)
 

@@ -65,9 +65,11 @@ class Start(Content):
     gates: bool = False
     """Whether the result is posted on a pull request, which cannot merge without one."""
 
-    def may_be_empty(self, change: Change, allowed: bool) -> bool:
-        """Whether this change, of which every file is skipped, may pass unread."""
-        return allowed or (self.gates and all(map(is_harmless, change.files)))
+    def may_be_empty(self, allowed: bool) -> bool:
+        """Whether the change may pass unread. A mistyped flag must not make it harmless."""
+        review, files = self.seating.config.review, self.change.files if self.change else ()
+        harmless = (is_harmless(file, review.include, review.exclude) for file in files)
+        return allowed or (self.gates and all(harmless))
 
     def configured(self, options: T) -> T:
         """The options, with the configuration's [review] in place of those that were not given."""
