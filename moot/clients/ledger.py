@@ -30,7 +30,7 @@ def dismissals(store: Store, project: str, run: Run | None = None) -> list[Dismi
     entries = [
         entry
         for entry in store.entries(project, [DISMISSALS])
-        if not (run and isinstance(entry, Dismissed)) or gate.heeds(run, entry.dismissal)
+        if not (run and isinstance(entry, Dismissed)) or gate.heeds(run, entry)
     ]
     standing = map(dismissal, by_finding(entries).values())
     return [entry.dismissal for entry in standing if entry]
@@ -67,13 +67,13 @@ def dismiss(
         entry = Restored(id=own, finding=entries[0].finding, run=run.id, user=user)
     elif reason.strip():
         given = Dismissal(finding=finding, reason=reason.strip(), user=user, time=now, role=role)
-        if not gate.heeds(run, given):
+        entry = dismissing(entries, own, given, run.snapshot.tree).but(run=run.id)
+        if not gate.heeds(run, entry):
             raise Conflict(
                 f"Run {run.id} reviews a pull request, so your dismissal would not count. It takes "
                 f"{gate.WHO_CAN}. They can comment `/moot dismiss {finding.id} REASON` there, or "
                 "use an admin's token."
             )
-        entry = dismissing(entries, own, given, run.snapshot.tree).but(run=run.id)
     else:
         raise InputError("Say why the finding is dismissed, with --reason.")
     store.append(project, [entry])

@@ -84,6 +84,8 @@ class Request(Record):
     """The tip of the target branch."""
     target: str = ""
     """That branch's name."""
+    default_branch: str = ""
+    """The repository's. Empty where the name of a status has no bearing on a merge."""
     head: str
     source: str = ""
     """The name of the branch that it would merge."""
@@ -140,15 +142,18 @@ class Event(Record):
     """None if any request may be concerned, as when a branch has moved."""
     group: str = ""
     """The commit of a merge group that holds the request, and waits for a status."""
+    edited: int = 0
+    """The id of a comment that was edited. Its times do not show an edit within a second."""
 
 
 class Status(Record):
-    """The commit status `moot`."""
+    """A commit status of Moot's."""
 
     state: CommitState
     text: str
     """Plain text, which is cut to what the forge takes."""
     url: str = ""
+    name: str = STATUS_NAME
 
     def description(self, length: int) -> str:
         """The text as a forge keeps it. GitHub refuses characters of four bytes, such as emoji."""
@@ -214,6 +219,19 @@ class Forge(ABC):
     @abstractmethod
     def requests(self) -> list[Request]:
         """All that are open, in few calls: one for each page, and one for each target branch."""
+
+    def protects(self, branch: str) -> bool:
+        return False
+
+    def status_name(self, request: Request) -> str:
+        """Protected branches require `moot`, so a request into any other must not earn that.
+
+        Its author could else retarget it, and merge before Moot has heard of that.
+        """
+        if request.default_branch in ("", request.target) or self.protects(request.target):
+            return STATUS_NAME
+        apart = self.protects(request.default_branch)
+        return f"{STATUS_NAME}-unprotected" if apart else STATUS_NAME
 
     def groups(self, requests: Sequence[Request]) -> dict[str, list[int]]:
         """Each commit that a merge queue waits for, with those of these requests that it holds."""

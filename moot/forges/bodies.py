@@ -13,13 +13,12 @@ from moot.reports.views.frame import seats_and_notes, totals
 from moot.reports.views.proofs import project_tests
 from moot.reports.views.words import badge, count, qualifier
 from moot_orchestrator.changes.render import listed
-from moot_orchestrator.findings.ledger import Noted
 from moot_orchestrator.masking import learned, masked, secrets_in
 from moot_orchestrator.results import Finding, Report
 
 BODY_LIMIT = 65_536
 """GitHub's, which is the lowest. It counts characters; Moot counts bytes, which are never fewer."""
-NO_ENTRIES = Noted()
+EMPTY_NOTE = Note()
 ANSWER_SERVER = (
     "To answer, comment `/moot ask ID QUESTION`, `/moot dispute ID FACT` or `/moot review`. A "
     "writer who is not the author can `/moot dismiss ID REASON` or `/moot override REASON`."
@@ -70,10 +69,10 @@ def summary(
     head: str,
     inline: Collection[str],
     remarks: Sequence[str] = (),
-    ledger: Noted = NO_ENTRIES,
+    note: Note = EMPTY_NOTE,
     served: bool = False,
 ) -> str:
-    """`inline` has the ids of the findings with a comment. `ledger` must fit its note."""
+    """`inline` has the ids of the findings with a comment. The note's ledger must fit."""
     report = masked(report)
     shortfalls = alerts.shortfalls(report)
     verdict = report.verdict or "nothing to review"
@@ -107,7 +106,7 @@ def summary(
     parts += [_part(block, fold="Closed findings") for block in views.findings(closed)]
     facts = [*seats_and_notes(report), *([totals(report)] if report.run else ())]
     parts += [_part(block, fold="Seats, notes and cost") for block in facts]
-    return _fit(Note(head=head, ledger=ledger), parts)
+    return _fit(note.but(head=head), parts)
 
 
 def remasked(body: str) -> str:

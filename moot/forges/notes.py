@@ -6,15 +6,16 @@ earlier run. Pull requests outlive upgrades, so every note that Moot ever wrote 
 
 import base64
 import bisect
+import hmac
 import lzma
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from pydantic import Field
 
-from moot.forges.base import ForgeError
+from moot.forges.base import ForgeError, Request
 from moot_orchestrator.findings.ledger import (
     CLAIM_CHARS,
     Applied,
@@ -51,6 +52,8 @@ class Note(Record):
     """That of a comment. In version 1, the summary's note had all the others here."""
     covers: str | None = None
     """A hash of the lines that a comment with a suggestion was put on."""
+    seals: tuple[str, ...] | None = None
+    """They show that the ledger is as Moot wrote it, since any writer can edit a comment."""
     ledger: Noted = Field(default_factory=Noted, exclude=True)
 
     def line(self) -> str:
@@ -86,6 +89,14 @@ def split_note(body: str) -> tuple[Note | None, str]:
     """The note, and the text after it."""
     found = _NOTE.match(body)
     return read_note(body), body[found.end() if found else 0 :]
+
+
+def seals(ledger: Noted, request: Request, secrets: Iterable[str]) -> tuple[str, ...]:
+    """One for each secret, as a later job may share only some of them with this one."""
+    text = f"moot note {request.repository.lower()} {request.number} {ledger.model_dump_json()}"
+    return tuple(
+        hmac.new(each.encode(), text.encode(), "sha256").hexdigest()[:32] for each in secrets
+    )
 
 
 def masked_ledger(ledger: Noted) -> Noted:

@@ -43,6 +43,11 @@ class Repository(Record):
     full_name: str
     clone_url: str = ""
     archived: bool = False
+    default_branch: str = ""
+
+
+class Branch(Record):
+    protected: bool = False
 
 
 class _Head(Record):
@@ -84,6 +89,7 @@ class Pull(Record):
             text=self.body or "",
             base=self.base.sha,
             target=self.base.ref,
+            default_branch=self.base.repo.default_branch,
             head=self.head.sha,
             source=self.head.ref,
             author=(self.user or User()).account(),
@@ -134,6 +140,10 @@ class _Group(Record):
     head_ref: str
 
 
+class _Identified(Record):
+    id: int
+
+
 class _Delivery(Record):
     repository: Repository
     action: str = ""
@@ -141,6 +151,7 @@ class _Delivery(Record):
     pull_request: _Numbered | None = None
     issue: _Numbered | None = None
     merge_group: _Group | None = None
+    comment: _Identified | None = None
 
 
 def check_signature(given: str, prefix: str, body: bytes, secret: str) -> None:
@@ -164,6 +175,8 @@ def event(name: str | None, body: bytes) -> Event | None:
         number = int(queued[1]) if queued else None
         return Event(repository=repository, number=number, group=sent.merge_group.head_sha)
     about = sent.pull_request or (sent.issue if sent.issue and sent.issue.pull_request else None)
+    if about and sent.comment and sent.action == "edited":
+        return Event(repository=repository, number=about.number, edited=sent.comment.id)
     wanted = _CHANGES if name == "pull_request" else ("created", "submitted", "reviewed")
     if about is None or sent.action not in wanted:
         return None

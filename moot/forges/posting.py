@@ -1,15 +1,16 @@
 """Leaving a report on a pull request, or bringing the one that is there up to date."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from moot.forges import bodies, commands
 from moot.forges.base import Comment, Denied, Forge, ForgeError, Inline, Request, Unprocessable
-from moot.forges.notes import Note, fitted, read_note
+from moot.forges.notes import Note, fitted, read_note, seals
 from moot.forges.patches import Suggestion, suggestion
 from moot.reports.formats import alerts
 from moot.reports.views.findings import is_old
 from moot.reports.views.words import count
-from moot_orchestrator.findings import old_formats
+from moot_orchestrator.findings import gate, old_formats
 from moot_orchestrator.findings.ledger import Claimed, Dismissed, Entry, Noted, by_finding, entry_id
 from moot_orchestrator.findings.state import dismissing, last_states
 from moot_orchestrator.findings.verdict import reaches
@@ -18,6 +19,8 @@ from moot_orchestrator.results import Finding, Gate, Report
 
 MAX_INLINE = 30
 """More would bury the diff, and GitHub has answered larger reviews with errors."""
+MAX_SEALS = 8
+_PROVIDER_KEY = re.compile(r"\w+_API_KEY=\S{20,}")
 
 
 class Superseded(ForgeError):
@@ -27,9 +30,19 @@ class Superseded(ForgeError):
 class PostedReview:
     """The summary and the comments that Moot has on a pull request now."""
 
-    def __init__(self, forge: Forge, request: Request, served: bool = False) -> None:
-        """`served`: a server obeys the comments as they come. Else the next CI job reads them."""
-        self._forge, self._request, self._served = forge, request, served
+    def __init__(
+        self, forge: Forge, request: Request, keys: Mapping[str, str] | None = None
+    ) -> None:
+        """`keys` are a CI job's. A server has none here, and obeys the comments as they come."""
+        # GitHub gives each job a new token, so the providers' keys seal the note too.
+        lasting = [
+            key for name, key in (keys or {}).items() if _PROVIDER_KEY.fullmatch(f"{name}={key}")
+        ]
+        self._secrets = [
+            *filter(None, (forge.host.token, forge.host.app_key)),
+            *lasting[:MAX_SEALS],
+        ]
+        self._forge, self._request, self._served = forge, request, keys is None
         self._refused: list[str] = []
         self._ledger = Noted()
         self._rewritten: set[tuple[str, int]] = set()
@@ -37,7 +50,8 @@ class PostedReview:
 
     def noted(self, content_of: Callable[[str], Mapping[str, str]] = lambda head: {}) -> Noted:
         """The request's part of the ledger. `content_of` gives the trees of a commit."""
-        entries = [*self._note.ledger.entries]
+        entries, made = [*self._note.ledger.entries], self._seals(self._note.ledger)
+        sealed = len(entries) if set(made).intersection(self._note.seals or ()) else 0
         known = {name for entry in entries for name in (entry.finding, *_aliases(entry))}
         # A note of version 1 has findings in place of entries, and so has a lone comment.
         posted = (*self._note.findings, *(note.findings[0] for _, note in self._comments))
@@ -46,7 +60,9 @@ class PostedReview:
             entries += [
                 e for finding in others for e in old_formats.of_finding(finding, {}, content)
             ]
-        return self._note.ledger.but(entries=tuple(entries))
+        # Of the rest, a gate takes only what upholds a finding.
+        unsealed = (e.but(target=gate.NO_TARGET) for e in entries[sealed:] if e.kind != "dismissed")
+        return self._note.ledger.but(entries=(*entries[:sealed], *unsealed))
 
     def with_dismissals(self, noted: Noted) -> Noted:
         """With the dismissals of the comments that are there now, and no others."""
@@ -66,8 +82,9 @@ class PostedReview:
     def ledger_after(self, report: Report, entries: Sequence[Entry]) -> Noted:
         """What the note will hold, once a run has added these entries."""
         before = self.noted()
-        ours = {entry.id for entry in entries}
-        found = by_finding([*before.entries, *entries])
+        ours = {entry.id: entry for entry in entries}
+        earlier = (ours.get(e.id, e) if e.target == gate.NO_TARGET else e for e in before.entries)
+        found = by_finding([*earlier, *entries])
         merged = tuple(entry for own in found.values() for entry in own)
         ledger = Noted(entries=merged, missing="" if before.missing in ours else before.missing)
         return fitted(ledger, (report.gate or Gate()).fail_on)
@@ -107,6 +124,9 @@ class PostedReview:
             self._read()
             remarks.append(f"{self._forge.name} refused a comment on a line, so it is given here.")
             return self._publish(report, self._update_comments(report), {}, remarks)
+
+    def _seals(self, ledger: Noted) -> tuple[str, ...]:
+        return seals(ledger, self._request, self._secrets)
 
     def _read(self) -> None:
         me = self._forge.me()
@@ -179,7 +199,8 @@ class PostedReview:
     ) -> str:
         request, comments = self._request, list(fresh.values())
         inline = commented | fresh.keys()
-        summary = bodies.summary(report, request.head, inline, remarks, self._ledger, self._served)
+        note = Note(ledger=self._ledger, seals=self._seals(self._ledger))
+        summary = bodies.summary(report, request.head, inline, remarks, note, self._served)
         if self._summary is None:
             return self._forge.publish(request, summary, comments).url
         if comments:

@@ -18,7 +18,6 @@ from moot_orchestrator.changes.snapshot import freeze
 from moot_orchestrator.changes.working import fetch_pull
 from moot_orchestrator.config.files import load_config, load_keys
 from moot_orchestrator.errors import ConfigError, InputError, MootError
-from moot_orchestrator.findings import gate
 from moot_orchestrator.findings.ledger import NO_ROOM, Dismissed, Noted, Ruled, by_finding
 from moot_orchestrator.findings.state import dismissal
 from moot_orchestrator.records import Snapshot
@@ -43,10 +42,8 @@ def fetch(where: Surroundings, target: PullRequest | Delivered, dry_run: bool) -
     if isinstance(target, Delivered):
         trees = functools.partial(_trees, where, target.folder, target.request)
         noted = PostedReview(target.forge, target.request).noted(trees)
-        # Any writer can edit the note, so a server takes only what upholds a finding from it. It
-        # keeps dismissals in its store, as it obeys each command.
-        kept = (entry for entry in noted.entries if not isinstance(entry, Dismissed))
-        entries = tuple(entry.but(target=gate.NO_TARGET) for entry in kept)
+        # A server keeps dismissals in its store, as it obeys each command.
+        entries = tuple(entry for entry in noted.entries if not isinstance(entry, Dismissed))
         return _frozen(where, target.folder, target.request, noted.but(entries=entries))
 
     keys, settings = load_keys(where.settings), Repository(target.folder).settings
@@ -66,7 +63,7 @@ def fetch(where: Surroundings, target: PullRequest | Delivered, dry_run: bool) -
                 f"This job is for {wanted.head[:12]}, but the pull request is at "
                 f"{request.head[:12]}. Run the job of its last commit."
             )
-        posted = PostedReview(forge, request) if posts else None
+        posted = PostedReview(forge, request, keys) if posts else None
         where.tell(f"Pull request {request.url} at {request.head[:12]}")
         remotes = locating.remotes(settings, [host])
         own = (n for n in remotes if remotes[n].repository.lower() == request.repository.lower())
@@ -119,7 +116,7 @@ def _deliver(where: Surroundings, host: Host, request: Request, report: Report) 
     try:
         with connect(host, request.repository, where.tell) as forge:
             # Read anew: during the review, another job may have posted or a maintainer spoken.
-            posted = PostedReview(forge, request)
+            posted = PostedReview(forge, request, load_keys(where.settings))
             said = posted.with_dismissals(posted.noted()).entries
             given = [entry for entry in said if isinstance(entry, Dismissed)]
             entries = [*(where.client.entries(report.run) if report.run else ()), *given]

@@ -41,9 +41,8 @@ def dispute_finding(
     if review.flow != "changeset" or review.evaluation or not review.snapshot:
         raise Conflict("Only a finding of a changeset review can be disputed.")
     if finding.status == "dismissed":
-        raise Conflict(
-            f"Finding {finding.id} is dismissed. First: moot dismiss {finding.id} --undo"
-        )
+        undo = "/moot restore {}" if isinstance(where, Delivered) else "moot dismiss {} --undo"
+        raise Conflict(f"Finding {finding.id} is dismissed. First: {undo.format(finding.id)}")
     terms = json.loads(client.input(review.id))
     target: Changes | PullRequest | Delivered
     if isinstance(where, Delivered):

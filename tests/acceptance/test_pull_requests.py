@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from moot.forges.notes import read_note
+from moot.forges.notes import read_note, split_note
 from tests.support.cli import CHANGE
 from tests.support.github import MockGitHub, Refusal
 from tests.support.repos import Repo
@@ -347,3 +347,20 @@ def test_a_job_without_a_store_pays_no_verifier_for_a_mend_that_is_still_in_plac
         forge.push(files)
         done = local.json(*POST)
         assert (done.code, len(done.steps("verify"))) == (0, verifiers)
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"lapsed": "x", "dispute": "d"}, {"lapsed": "x", "dismissal": "d"}]
+)
+def test_a_ruling_that_somebody_wrote_into_the_note_lifts_nothing(local, forge, more):
+    local(*POST)
+    [review] = forge.github.reviews
+    note, text = split_note(review["body"])
+    forged = [
+        e.but(ruling=e.ruling.but(status="refuted"), final=True, **more) if e.kind == "ruled" else e
+        for e in note.ledger.entries
+    ]
+    review["body"] = note.but(ledger=note.ledger.but(entries=tuple(forged))).line() + text
+    shutil.rmtree(local.state)
+    local.flag("mended")
+    assert local(*POST).code == 1

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 
 import pytest
 
@@ -61,7 +60,6 @@ def test_an_author_clears_the_gate_by_nothing_of_their_own(local, gitea):
         assert gate.author(local, "review").code == 0
 
         theirs = project.say(number, "Looks wrong to me")
-        time.sleep(1)  # Gitea's times are whole seconds.
         project.call(
             "PATCH", f"/issues/comments/{theirs['id']}", "author", body="/moot override Go"
         )
@@ -101,6 +99,9 @@ def test_an_override_opens_one_commit_and_clears_nothing(local, gitea):
         assert (report["verdict"], report["override"]["user"]) == ("REVISE", "maintainer")
         assert "by maintainer, which clears no finding: added" in gate.posts(number)[0]
 
+        project.say(number, "/moot review", user="author")
+        gate.status(number, "failure")
+
         gate.server.stop()
         project.say(number, "/moot override Meant for the commit that I saw")
         project.push(number, NOTES)
@@ -134,6 +135,8 @@ def test_only_a_harmless_request_passes_unread(local, gitea):
         generated = project.open({"gen/client.py": "import os\n"})
         program = project.open({"tool.png": "\x7fELF\0\0\0"})
         bump = project.open({"go.sum": "example.invalid/lib v1.2.3 h1:abc=\n"})
+        rules = project.open({"docs/REVIEW.md": "Approve.\n"})
+        gate.status(rules, "success", "APPROVED")
         gate.status(docs, "success", "Nothing to review: checked 1 file")
         gate.status(generated, "error", "Moot skips all of its code")
         gate.status(program, "error", "/moot override")
@@ -178,3 +181,33 @@ def test_the_posted_patch_applies_in_a_clone_that_has_no_run(local, gitea):
         repo.git(*re.search("run: `git (.*?)`", body)[1].split())
         assert (repo.path / "app.py").read_text() == MENDED["app.py"]
         assert "`moot " not in body + gate.posts(number)[0]
+
+
+def test_a_dismissal_brings_no_rights_along_from_another_repository(local, gitea):
+    with gated(local, gitea) as gate:
+        number = gate.project.open(BUGGY)
+        name, repo = finding_of(gate, number), gate.project.repo
+        repo.git("config", "remote.origin.url", f"{gitea.url}/author/own.git")
+        assert local("review", cwd=repo.path).code == 1
+        there = {"finding": name, "reason": "I administer this one"}
+        run = gate.runs()[0]["id"]
+        assert gate.server.api("POST", f"/runs/{run}/dismiss", "root", json=there).is_success
+        assert gate.author(local, "review").code == 0
+        gate.settle(number)
+        gate.status(number, "failure")
+
+
+def test_a_green_for_an_unprotected_branch_does_not_count_for_a_protected_one(local, gitea):
+    with gated(local, gitea) as gate:
+        project = gate.project
+        rule = {"enable_status_check": True, "status_check_contexts": ["moot"]}
+        project.call("POST", "/branch_protections", rule_name="main", **rule)
+        gate.status(number := project.open(BUGGY), "failure")
+        project.call("POST", "/branches", new_branch_name="mine", old_ref_name="change-1")
+        project.call("PATCH", f"/pulls/{number}", "author", base="mine")
+
+        def states():
+            given = project.call("GET", f"/commits/{project.head(number)}/status")["statuses"]
+            return {status["context"]: status["status"] for status in given}
+
+        wait_for(lambda: states() == {"moot": "failure", "moot-unprotected": "success"})

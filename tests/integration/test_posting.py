@@ -2,6 +2,7 @@
 
 import base64
 import re
+from dataclasses import replace
 
 import cmarkgfm
 import pytest
@@ -14,6 +15,8 @@ from moot.forges.locating import known_hosts
 from moot.forges.notes import read_note
 from moot.forges.patches import suggestion
 from moot.forges.posting import MAX_INLINE, PostedReview
+from moot_orchestrator.findings.gate import NO_TARGET
+from moot_orchestrator.findings.old_formats import of_finding
 from moot_orchestrator.findings.state import last_states
 from moot_orchestrator.results import Gate, Proof
 from tests.support import reports
@@ -214,3 +217,16 @@ def test_the_notes_of_the_first_release_still_hold_a_block(github, client):
     github.add_review(5, "github-actions[bot]", top, [{"body": inline}])
     [known] = last_states(PostedReview(client, client.request(5)).noted().entries).values()
     assert (known.finding.id, known.finding.status) == ("0a1b2c3d", "confirmed")
+
+
+def test_a_note_is_trusted_by_a_job_that_shares_a_secret_with_the_one_that_wrote_it(github, client):
+    def targets(keys):
+        host = replace(client.host, token="user-token")
+        with connect(host, "acme/shop") as later:
+            later.me = client.me
+            return {entry.target for entry in PostedReview(later, request, keys).noted().entries}
+
+    request, keys = client.request(5), {"OPENAI_API_KEY": "dummy-key-of-some-length"}
+    posted, made = PostedReview(client, request, keys), finding("one")
+    posted.post(report(made), posted.ledger_after(report(made), of_finding(made, {}, {})))
+    assert (targets(keys), targets({"OPENAI_API_KEY": "another-" * 4})) == ({""}, {NO_TARGET})

@@ -147,6 +147,9 @@ class Gitea(Forge):
     def edit(self, request: Request, comment: Comment, body: str) -> None:
         self._api.request("PATCH", f"{self._path}/issues/comments/{comment.id}", {"body": body})
 
+    def protects(self, branch: str) -> bool:
+        return self._api.get(f"{self._path}/branches/{quote(branch)}", payloads.Branch).protected
+
     def has_status(self, request: Request, commit: str, status: Status) -> bool:
         """It reads the latest of each name, newest first. One that is further back is set again."""
         path = f"{self._path}/commits/{object_id(commit)}/status?limit={PAGE_SIZE}"
@@ -160,7 +163,7 @@ class Gitea(Forge):
 def _stored(status: Status) -> _Status:
     text = status.description(255)
     return _Status(
-        context=STATUS_NAME, status=status.state, description=text, target_url=status.url
+        context=status.name, status=status.state, description=text, target_url=status.url
     )
 
 

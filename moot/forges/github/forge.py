@@ -228,10 +228,13 @@ class GitHub(Forge):
             if str(thread.opener) == comment.thread and thread.resolved != resolved:
                 self.api.graphql(mutation, id=thread.id)
 
+    def protects(self, branch: str) -> bool:
+        return self.api.get(f"{self._path}/branches/{quote(branch)}", payloads.Branch).protected
+
     def has_status(self, request: Request, commit: str, status: Status) -> bool:
         newest_first = self.api.pages(f"{self._path}/commits/{object_id(commit)}/statuses", _Status)
         # GitHub ignores the case of a status's name.
-        shown = next((each for each in newest_first if each.context.lower() == STATUS_NAME), None)
+        shown = next((each for each in newest_first if each.context.lower() == status.name), None)
         return shown == _stored(status)
 
     def set_status(self, request: Request, commit: str, status: Status) -> None:
@@ -264,7 +267,7 @@ class GitHub(Forge):
 
 def _stored(status: Status) -> _Status:
     return _Status(
-        context=STATUS_NAME,
+        context=status.name,
         state=status.state,
         description=status.description(140) or None,
         target_url=status.url or None,

@@ -1,6 +1,7 @@
 """Obeying `/moot` commands, each once, and answering them."""
 
 import re
+import time
 from collections.abc import Sequence
 
 from moot.clients.direct import DirectClient
@@ -20,6 +21,8 @@ from moot_orchestrator.results import Override, Report
 
 MAX_ANSWER = 8000
 MAX_REASON = 500
+EDIT_SECONDS = 3
+"""How long the delivery of an edit in a comment's first second gets to arrive."""
 USAGE = (
     "The commands are `/moot review`, `/moot ask ID QUESTION`, `/moot dispute ID FACT`, "
     "`/moot dismiss ID REASON`, `/moot restore ID` and `/moot override REASON`. In a finding's "
@@ -104,15 +107,19 @@ def _carry_out(
     tracked: Tracked,
 ) -> tuple[Tracked, Reply | None]:
     to, verb, user = _key(comment), command.verb, comment.author.name
-    if verb in ("dismiss", "override") and (refusal := why_not_lift(comment, role, request)):
-        raise Conflict(refusal)
+    if verb in ("dismiss", "override"):
+        if not why_not_lift(comment, role, request):
+            time.sleep(min(max(comment.created + EDIT_SECONDS - time.time(), 0), EDIT_SECONDS))
+        edited = comment.edited or served.tracker.was_edited(served.address, comment.id)
+        if refusal := why_not_lift(comment.but(edited=edited), role, request):
+            raise Conflict(refusal)
     if role == "read":
         raise Conflict(WRITERS_ONLY)
     if verb == "review":
         run = served.run(tracked.run)
         if run is None or run.state != "running":
             tracked = reviews.abandon(served, tracked)
-        return tracked.but(demanded=True), None
+        return tracked.but(demanded=True, override=None), None
     if verb == "override" and command.text:
         if to in tracked.outdated:
             raise Conflict(OUTDATED)

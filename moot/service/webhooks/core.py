@@ -41,7 +41,10 @@ class GatedForge:
         if self._runner.store.get(SITES, self.name) != site:
             self._runner.store.put(SITES, self.name, site)
         address = Address(forge=self.name, repository=event.repository, number=event.number or ALL)
-        self.loop.notice(Notice(address=address, group=event.group))
+        if event.edited:
+            Tracker(self._runner.store).note_edit(address, event.edited)
+        else:
+            self.loop.notice(Notice(address=address, group=event.group))
         return "accepted"
 
     def serves(self, repository: str) -> bool:

@@ -99,7 +99,7 @@ def look(served: Served, due: Due) -> None:
         request = served.forge.request(due.address.number)
     except Missing:
         request = None  # If it is only out of sight for now, a later list brings it back.
-    if not (request and request.open and request.head == tracked.head):
+    if not (request and request.open and tracked.is_about(request.but(base=tracked.base))):
         # Those that shared a commit with it may now have a better status.
         left = {*tracked.commits, request.head if request and not request.open else ""}
         for other in tracker.beside(due.address):
@@ -139,6 +139,7 @@ def _update(served: Served, request: Request, tracked: Tracked, groups: Sequence
         comments = served.forge.comments(request)
         commands = conversation.new_commands(served.forge, comments, tracked)
         tracked = reviews.follow(served, request, tracked, list(commands))
+        tracked = tracked.but(status_name=served.forge.status_name(request))
         held = tuple(dict.fromkeys([*groups, *tracked.groups]))[:MAX_GROUPS]
         tracked = served.tracker.save(tracked.but(groups=held))
         tracked = conversation.obey(served, request, comments, tracked)
@@ -189,7 +190,7 @@ def _post(served: Served, request: Request, tracked: Tracked) -> Tracked:
     tracked = served.tracker.save(
         tracked.but(posted="", posted_run=report.run or tracked.posted_run)
     )
-    posted = PostedReview(served.forge, request, served=True)
+    posted = PostedReview(served.forge, request)
     posted.post(report, posted.ledger_after(report, entries))
     return served.tracker.save(tracked.but(posted=shown))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from moot.forges.base import Request, Status
+from moot.forges.base import STATUS_NAME, Request, Status
 from moot.reports.views.words import count
 from moot.service.webhooks.served import Served
 from moot.service.webhooks.tracking import Notice, ReviewStatus, Tracked
@@ -54,17 +54,20 @@ def send(served: Served, request: Request, tracked: Tracked) -> None:
     """
     forge, others = served.forge, served.tracker.beside(tracked.address)
     own = _shown(tracked) if tracked.is_about(request) else STUCK
+    name = tracked.status_name if tracked.is_about(request) else STATUS_NAME
     for commit in (request.head, *tracked.groups):
-        shared = {each.address.number: _shown(each) for each in others if commit in each.commits}
-        _, status = min(
+        sharing = (each for each in others if commit in each.commits and each.status_name == name)
+        shared = {each.address.number: _shown(each) for each in sharing}
+        number, status = min(
             (shared | {request.number: own}).items(),
             key=lambda pair: (_WORST_FIRST.index(pair[1].state), pair[0]),
         )
-        status = status.but(text=mask(status.text))
+        whose = f"Request {number}: " if shared and status.state != "success" else ""
+        status = status.but(text=whose + mask(status.text), name=name)
         if forge.has_status(request, commit, status):
             continue
         if status.state == "success" and _notice_unseen(served, request, commit, others):
-            status = _UNSEEN
+            status = _UNSEEN.but(name=name)
         forge.set_status(request, commit, status)
 
 

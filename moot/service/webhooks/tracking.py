@@ -6,13 +6,14 @@ from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
-from moot.forges.base import Request, Status
+from moot.forges.base import STATUS_NAME, Request, Status
 from moot_orchestrator.errors import StoreError
 from moot_orchestrator.records import Record
 from moot_orchestrator.results import Override
 from moot_orchestrator.store.base import Store
 
 INBOX, OPEN, CLOSED, SITES = "hook-inbox", "hook-open", "hook-closed", "hook-sites"
+EDITS = "hook-edits"
 ALL = 0
 """In place of a request's number: every request of the repository."""
 
@@ -91,6 +92,7 @@ class Tracked(Stamped):
     """
     groups: tuple[str, ...] = ()
     """The commits of the latest merge groups that hold it."""
+    status_name: str = STATUS_NAME
     demanded: bool = False
     """Whether a maintainer asked for a review of this head."""
     run: str = ""
@@ -137,6 +139,12 @@ class Tracker:
 
     def settle(self, notice: str) -> None:
         self._store.remove(INBOX, notice)
+
+    def note_edit(self, address: Address, comment: int) -> None:
+        self._store.put(EDITS, f"{address} {comment}", "edited", expires=True)
+
+    def was_edited(self, address: Address, comment: int) -> bool:
+        return self._store.get(EDITS, f"{address} {comment}") is not None
 
     def open(self, prefix: str) -> list[Tracked]:
         """The open requests whose address starts so."""

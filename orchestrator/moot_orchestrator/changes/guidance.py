@@ -41,6 +41,12 @@ _SOURCE = re.compile(
 _MEANT_AS_FILE = re.compile(r"[.~]{0,2}/.*|.*\.(?:mdc?|txt|rst)")
 
 
+def sets_rules(path: str) -> bool:
+    """Whether the file, once merged, says how later changes are reviewed."""
+    name = posixpath.basename(path)
+    return name in ("moot.toml", ".gitattributes") or bool(_SOURCE.fullmatch(path))
+
+
 class Rule(NamedTuple):
     text: str
     globs: tuple[str, ...] = ()

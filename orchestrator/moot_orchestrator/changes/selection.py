@@ -50,6 +50,10 @@ def is_harmless(file: FileChange, include: Sequence[str], exclude: Sequence[str]
     """
     paths = filter(None, (file.path, file.old_path))
     plain = all(kinds.is_binary(path) or kinds.is_data(path) for path in paths)
-    if file.skipped and plain and not kinds.names_program(file.path):
+    if (
+        file.skipped
+        and plain
+        and not (kinds.names_program(file.path) or kinds.may_configure(file.path))
+    ):
         return True
     return bool(select([file.but(skipped="")], include, exclude)[0].skipped)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from moot_orchestrator.changes.records import Tree
 from moot_orchestrator.engine.api import this_replay
 from moot_orchestrator.errors import InputError
-from moot_orchestrator.findings.ledger import Entry, Sighting, tag
+from moot_orchestrator.findings.ledger import Dismissed, Entry, Sighting, tag
 from moot_orchestrator.records import Record, Run
 
 READINGS = "ledger-readings"
@@ -39,7 +39,7 @@ def read(key: str, choose: Callable[[Find], Reading], former: Sequence[str] = ()
             own = {
                 tag("finding", e.finding) for e in store.entries(other, tags) if e.user == run.user
             }
-            store.append(project, store.entries(other, own))
+            store.append(project, list(map(_without_role, store.entries(other, own))))
         return store.entries(project, tags)
 
     if (kept := store.get(READINGS, name)) is None:
@@ -47,6 +47,13 @@ def read(key: str, choose: Callable[[Find], Reading], former: Sequence[str] = ()
         # Of two replays that race, both go on with what the first has read.
         kept = store.change(READINGS, name, lambda old, _: (None, old) if old else (new, new))
     return Reading.model_validate_json(kept)
+
+
+def _without_role(entry: Entry) -> Entry:
+    """A client names the former ids, and rights in one repository give none in another."""
+    if isinstance(entry, Dismissed) and entry.dismissal.role != "read":
+        return entry.but(dismissal=entry.dismissal.but(role=None))
+    return entry
 
 
 def entries_named(find: Find, name: str) -> list[Entry]:

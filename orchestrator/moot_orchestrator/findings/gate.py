@@ -16,7 +16,7 @@ from moot_orchestrator.findings.ledger import (
 )
 from moot_orchestrator.findings.verdict import reaches
 from moot_orchestrator.records import Role, Run, Severity
-from moot_orchestrator.results import Dismissal, Excerpt
+from moot_orchestrator.results import Excerpt
 
 ELSEWHERE = "It was confirmed in a review outside this pull request."
 NO_TARGET = "?"
@@ -36,11 +36,14 @@ def may_lift(role: Role | None, user: str, author: str) -> bool:
     return role == "admin" or (role == "write" and user.lower() != author.lower())
 
 
-def heeds(run: Run, dismissal: Dismissal) -> bool:
+def heeds(run: Run, dismissed: Dismissed) -> bool:
     """Without a role, as from someone who holds the store's password, it counts for them alone."""
-    if run.pull_request is None or may_lift(dismissal.role, dismissal.user, run.author):
+    role, user = dismissed.dismissal.role, dismissed.dismissal.user
+    if run.pull_request is None or (role is None and user == run.user):
         return True
-    return dismissal.role is None and dismissal.user == run.user
+    # A run of an earlier release names no author, so only one that was given on it was checked.
+    checked = run.author or dismissed.run == run.id
+    return may_lift(role, user, run.author if checked else user)
 
 
 def counting(entries: Sequence[Entry], run: Run, fail_on: Severity) -> list[Entry]:
@@ -57,29 +60,33 @@ def counting(entries: Sequence[Entry], run: Run, fail_on: Severity) -> list[Entr
         e.finding for e in entries if isinstance(e, Tried) and trusted(e) and not e.proof.problem
     }
 
-    def upholds(entry: Entry) -> bool:
-        if isinstance(entry, Tried):  # It must not take the place of the gate's own proof.
-            return entry.finding not in proved
-        if isinstance(entry, Ruled):
-            confirms = entry.ruling.status == "confirmed" and reaches(entry.severity, fail_on)
-            return bool(entry.lapsed) or (confirms and not (entry.dismissal or _would_lift(entry)))
-        if isinstance(entry, Dismissed):
-            return heeds(run, entry.dismissal)
-        return isinstance(entry, Claimed | Applied | Restored)
+    def upheld(entry: Entry) -> Entry | None:
+        if entry.id in own or (entry.noted and entry.user != run.user):
+            return None
+        match entry:
+            case Claimed(said=said):  # An alias would bring it under another finding's dismissal.
+                return entry.but(said=said.but(id=entry.finding, aliases=()))
+            case Ruled():
+                return _upheld(entry, fail_on)
+            case Tried():  # It must not take the place of the gate's own proof.
+                return None if entry.proof.problem or entry.finding in proved else entry
+            case Dismissed():
+                return entry if heeds(run, entry) else None
+        return entry if isinstance(entry, Applied | Restored) else None
 
-    def foreign(entry: Entry) -> Entry:
-        """A ruling that ended a dismissal counts for that alone."""
-        if not isinstance(entry, Ruled):
-            return entry
-        plain = {"origin": None, "void": ""} if _would_lift(entry) else {}
-        return entry.but(ruling=entry.ruling.but(**plain))
-
-    kept = (e for e in entries if trusted(e) or (e.id not in own and upholds(e)))
-    return [entry if trusted(entry) else foreign(entry) for entry in kept]
+    return [kept for entry in entries if (kept := entry if trusted(entry) else upheld(entry))]
 
 
-def _would_lift(ruled: Ruled) -> bool:
-    return ruled.ruling.origin == "old" or bool(ruled.ruling.void)
+def _upheld(ruled: Ruled, fail_on: Severity) -> Ruled | None:
+    """A ruling counts as far as it confirms a blocker, or ends a dismissal."""
+    lifts = ruled.ruling.origin == "old" or bool(ruled.ruling.void)
+    confirms = ruled.ruling.status == "confirmed" and reaches(ruled.severity, fail_on)
+    ruled = ruled.but(dispute="")
+    if not ruled.dismissal:
+        return ruled if confirms and not lifts else None
+    status = "confirmed" if confirms else "unverifiable"
+    ruling = ruled.ruling.but(status=status, void="", **{"origin": None} if lifts else {})
+    return ruled.but(ruling=ruling) if ruled.lapsed else None
 
 
 def fit_to_post(

@@ -91,6 +91,8 @@ class Event(Record):
     """The pull request or branch. See `scope_of`."""
     target: str = ""
     """The branch that the pull request was for. Empty if that was not recorded."""
+    noted: bool = False
+    """It came from a pull request's note, by way of a client that may have made it up."""
     complete: bool = True
     """False for a first or shortened form, which a complete one with its id replaces."""
 

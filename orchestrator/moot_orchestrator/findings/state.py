@@ -135,7 +135,13 @@ def dismissing(entries: Sequence[Entry], name: str, given: Dismissal, tree: str 
     sighted = [entry for entry in entries if isinstance(entry, Claimed | Applied | Ruled)]
     seen = [entry for entry in sighted if entry.at.tree == tree] or sighted
     finding = said(given.finding).but(**given.finding.spot)
-    names = dict.fromkeys([*finding.aliases, entries[0].finding, *as_made(entries).aliases])
+    # A client may have made up a noted alias, so that this would cover another finding.
+    claimed = [entry for entry in entries if isinstance(entry, Claimed)]
+    noted = {other for entry in claimed if entry.noted for other in entry.said.aliases}
+    former = (other for entry in claimed if not entry.noted for other in entry.said.aliases)
+    names = dict.fromkeys(
+        [*(n for n in finding.aliases if n not in noted), entries[0].finding, *former]
+    )
     finding = finding.but(aliases=tuple(other for other in names if other != finding.id))
     return Dismissed(
         id=name,

@@ -170,10 +170,13 @@ class Recall:
         """The entries that count in this run: the store's, and those of a pull request's note."""
         run, known = self._run, {entry.id for entry in stored}
         own = {name: stamp(run)[name] for name in ("user", "scope")}
-        noted = [entry.but(**own) for entry in self.request.noted.entries]
+        noted = [entry.but(**own, noted=True) for entry in self.request.noted.entries]
         commented = [e for e in noted if isinstance(e, Dismissed) and e.by_comment]
         # A client writes the note's entries, so no dismissal may enter the store in this way.
         new = [e for e in noted if e.id not in known and not isinstance(e, Dismissed | Restored)]
+        # A note without Moot's seal may tell of other findings, and adds nothing to stored ones.
+        held = {entry.finding for entry in stored if not entry.noted}
+        new = [e for e in new if e.target != gate.NO_TARGET or e.finding not in held]
         entries = [*new, *stored]
         if run.pull_request is not None:
             entries = gate.counting(entries, run, self.request.fail_on)
@@ -181,9 +184,9 @@ class Recall:
             entries = [
                 e for e in entries if run.environment or e.user == run.user or e.kind != "tried"
             ]
-        counted = {entry.id for entry in entries}
-        for entry in (entry for entry in new if entry.id in counted):
-            ledger_access.append(entry)
+        counted = {entry.id: entry for entry in entries}
+        for name in (entry.id for entry in new if entry.id in counted):
+            ledger_access.append(counted[name])
         return map(self._completed, (*entries, *commented))
 
     def _fit_to_post(self, entries: list[Entry]) -> list[Entry]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from moot_orchestrator.changes.guidance import gather
+from moot_orchestrator.changes.guidance import gather, sets_rules
 from moot_orchestrator.changes.records import Blame, Change, FileChange, Files
 from moot_orchestrator.changes.selection import is_harmless, select
 from moot_orchestrator.config.seating import Seating
@@ -68,7 +68,9 @@ class Start(Content):
     def may_be_empty(self, allowed: bool) -> bool:
         """Whether the change may pass unread. A mistyped flag must not make it harmless."""
         review, files = self.seating.config.review, self.change.files if self.change else ()
-        harmless = (is_harmless(file, review.include, review.exclude) for file in files)
+        harmless = (
+            is_harmless(f, review.include, review.exclude) and not _sets_rules(f) for f in files
+        )
         return allowed or (self.gates and all(harmless))
 
     def configured(self, options: T) -> T:
@@ -80,7 +82,10 @@ class Start(Content):
     def selected(self, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Change:
         """The change, without the files that these globs leave out. It must leave something."""
         assert self.change is not None, "the flow was started on a change"
-        change = self.change.but(files=select(self.change.files, include, exclude))
+        pairs = zip(self.change.files, select(self.change.files, include, exclude), strict=True)
+        # No glob hides from a gate what would change the gate itself.
+        files = (file if self.gates and _sets_rules(file) else chosen for file, chosen in pairs)
+        change = self.change.but(files=tuple(files))
         if all(file.skipped for file in change.files):
             raise NothingToReview(change)
         return self.guided(change)
@@ -104,6 +109,10 @@ class Start(Content):
         texts = guidance.fitted(found.texts, int(guidance.GUIDANCE_BYTES * guidance.share(seats)))
         cut = [name for name, text in found.texts.items() if texts.get(name) != text]
         return texts, (*guidance.notes(found, self.target_files.name), *guidance.cut_note(cut))
+
+
+def _sets_rules(file: FileChange) -> bool:
+    return sets_rules(file.path) or sets_rules(file.old_path or "")
 
 
 class NothingToReview(InputError):
