@@ -300,12 +300,15 @@ class Trial:
         }
         for pull in self._opened():
             # A status belongs to a commit: it is green only if each of its requests is.
-            counts = {blockers[p.number] for p in self._opened() if p.head == pull.head} - {0}
-            wanted = tuple(f"failure REVISE: {n} blocker" for n in counts) or ("success",)
+            sharing = [other.number for other in self._opened() if other.head == pull.head]
+            wanted = "success"
+            if red := next((number for number in sharing if blockers[number]), None):
+                whose = f"Request {red}: " if len(sharing) > 1 else ""
+                wanted = f"failure {whose}REVISE: {blockers[red]} blocker"
             status = self.project.status(pull.head)
             shown = f"{status['status']} {status['description']}" if status else "no status"
             if not shown.startswith(wanted):
-                wrong.append(f"#{pull.number} has {shown!r}, not {wanted}")
+                wrong.append(f"#{pull.number} has {shown!r}, not {wanted!r}")
             if not self.gate.posts(pull.number, "<!-- moot "):
                 wrong.append(f"#{pull.number} has no summary")
         return wrong
