@@ -177,7 +177,7 @@ def test_the_posted_patch_applies_in_a_clone_that_has_no_run(local, gitea):
         gate.status(number := gate.project.open(BUGGY), "failure")
         [body] = [comment["body"] for comment in gate.inline(number)]
         repo = gate.project.repo
-        repo.write({"moot.patch": re.search(r"(?s)```diff\n(.*?)\n```", body)[1]})
+        repo.write({"moot.patch": re.search(r"(?s)```diff\n(.*?)```", body)[1]})
         repo.git(*re.search("run: `git (.*?)`", body)[1].split())
         assert (repo.path / "app.py").read_text() == MENDED["app.py"]
         assert "`moot " not in body + gate.posts(number)[0]

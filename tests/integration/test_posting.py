@@ -228,5 +228,5 @@ def test_a_note_is_trusted_by_a_job_that_shares_a_secret_with_the_one_that_wrote
 
     request, keys = client.request(5), {"OPENAI_API_KEY": "dummy-key-of-some-length"}
     posted, made = PostedReview(client, request, keys), finding("one")
-    posted.post(report(made), posted.ledger_after(report(made), of_finding(made, {}, {})))
+    posted.post(report(made), posted.ledger_after(report(made), [*of_finding(made, {}, {})]))
     assert (targets(keys), targets({"OPENAI_API_KEY": "another-" * 4})) == ({""}, {NO_TARGET})

@@ -12,6 +12,7 @@ TESTS = {
     "broken": Span("This patch breaks a test of the project that passed without it.", "warn"),
     "unknown": Span("It is unknown whether this patch breaks one of the project's tests."),
 }
+SAVE_IT = " Save it at the top of your clone as moot.patch, ending in a line break, and run: "
 
 
 def proof(finding: Finding, stored: bool = True) -> Iterator[Block]:
@@ -28,15 +29,10 @@ def proof(finding: Finding, stored: bool = True) -> Iterator[Block]:
     if tried.patch_problem:
         yield Paragraph(f"Its patch is not offered. With it, {tried.patch_problem}.")
     if finding.patch:
-        how = (
-            " To apply it: "
-            if stored
-            else " Save it as moot.patch at the top of your clone, and run: "
-        )
+        how = " To apply it: " if stored else SAVE_IT
         command = f"moot apply --finding {finding.id}" if stored else "git apply moot.patch"
         yield Paragraph([Span("Tested patch.", "strong"), how, Span(command, "code")])
-        # A browser copies a block without its last line break, which git needs.
-        yield from _to_copy(finding, finding.patch + ("" if stored else "\n"), "diff", stored)
+        yield from _to_copy(finding, finding.patch, "diff", stored)
         yield from project_tests(finding)
 
 
