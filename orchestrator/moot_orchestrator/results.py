@@ -219,7 +219,7 @@ class Override(Record):
     @property
     def sentence(self) -> str:
         return (
-            f"The gate was overridden for `{self.commit[:12]}` by {self.user}, which clears no "
+            f"The gate was overridden for {self.commit[:12]} by {self.user}, which clears no "
             f"finding: {self.reason}"
         )
 
