@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -34,6 +34,10 @@ def worker(
         str | None, typer.Option(help=f"One of: {', '.join(SANDBOX_NAMES)}.")
     ] = None,
     name: Annotated[str, typer.Option(help="Its name in reports. Default: HOST-PID.")] = "",
+    probe_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Answer /livez and /readyz on this port.")
+    ] = None,
+    probe_host: Annotated[str, typer.Option(help="The address for --probe-port.")] = "127.0.0.1",
 ) -> None:
     """Perform a cluster's steps. SIGTERM or Ctrl-C lets those in hand end first."""
     settings = Settings.load()
@@ -43,13 +47,16 @@ def worker(
         settings = settings.model_copy(update={"config": config})
     loaded = load_config(settings, models=model or (), base_url=base_url, sandbox=sandbox)
 
+    from moot_worker.cluster.probes import serving_probes
     from moot_worker.cluster.worker import Worker
     from moot_worker.host import Host
 
     host = Host(loaded, load_keys(settings), shared=True)
     name = name or f"{socket.gethostname()}-{os.getpid()}"
-    if not Worker(settings, host, name, concurrency).run():
-        raise typer.Exit(3)
+    process = Worker(settings, host, name, concurrency)
+    with serving_probes(process.pulse, probe_host, probe_port) if probe_port else nullcontext():
+        if not process.run():
+            raise typer.Exit(3)
 
 
 def workers(

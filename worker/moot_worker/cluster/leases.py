@@ -10,6 +10,7 @@ from moot_orchestrator.store.redis import queue_agent
 from moot_orchestrator.store.redis_jobs import HeldStep, Jobs
 from moot_orchestrator.store.redis_link import Link, RedisAway
 from moot_worker.cluster.logs import note
+from moot_worker.cluster.probes import Pulse
 
 
 def timing(lease: float) -> tuple[float, float]:
@@ -23,6 +24,7 @@ class Leases:
         self, link: Link, jobs: Jobs, status: WorkerStatus, problem: Callable[[], str] = str
     ) -> None:
         self.status = status
+        self.pulse = Pulse()
         self._problem = problem
         self._link, self._jobs = link, jobs
         self._held: dict[str, tuple[HeldStep, CurrentStep, threading.Event]] = {}
@@ -49,6 +51,7 @@ class Leases:
 
     def beat(self) -> None:
         """Renew the leases. If Redis is down, the turns go on and the next beat tries again."""
+        self.pulse.tried()
         try:
             self._renew()
             self._reap(self._link.now())
@@ -64,6 +67,7 @@ class Leases:
         )
         for token in self._jobs.beat(status, {token: held[token][0] for token in held}):
             held[token][2].set()
+        self.pulse.renewed(status)
 
     def _reap(self, now: float) -> None:
         """Requeue other workers' expired steps, but only after a whole lease of steady beats.

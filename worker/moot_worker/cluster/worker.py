@@ -37,6 +37,7 @@ class Worker:
         secure = url.startswith("rediss:")
         self._tasks = Tasks(self._store.link, secure, self._node.queues, self._node.perform)
         self._node.publish = self._tasks.publish
+        self.pulse = self._node.leases.pulse
         self._stopped = threading.Event()
         self._last_wake = ""
         self._failing: dict[str, str] = {}
