@@ -28,7 +28,7 @@ COMMANDS = {
     "Runs": "listing.runs show.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
     " runs.dispute runs.ask runs.apply runs.recheck listing.diff listing.stats evaluate.eval"
     " cluster.prune",
-    "Team": "cluster.worker cluster.workers serve.serve serve.token",
+    "Team": "cluster.worker cluster.workers serve.serve serve.token login.login",
     "Set-up": "setup.init setup.doctor demo.demo setup.mcp setup.skill hook.hook runs.schema",
 }
 

@@ -1,5 +1,6 @@
 """`moot serve` and `moot token`."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,12 +15,14 @@ from moot.clients.direct import DirectClient
 from moot.reports.blocks import Table
 from moot.server.tokens import Tokens
 from moot.service.options import Hosting
-from moot_orchestrator.config.files import load_config
+from moot_orchestrator.config.files import load_config, load_keys
 from moot_orchestrator.config.schema import Config
 from moot_orchestrator.config.settings import Settings
+from moot_orchestrator.errors import InputError
 
 PORT = 8700
 MAX_UPLOAD_MIB = 512
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 PATIENCE_SECONDS = 3
 """With a Redis that is away. Pages, clients and webhooks each try again by themselves."""
 
@@ -41,6 +44,7 @@ def serve(
     ] = MAX_UPLOAD_MIB,
 ) -> None:
     """Serve the dashboard, the HTTP API and webhooks, over the cluster's runs or this machine's."""
+    from moot.server.accounts import Provider
     from moot.server.app import ApiServer, listen
     from moot.server.state import ServerState
     from moot.service.core import Service
@@ -61,7 +65,9 @@ def serve(
             client = DirectClient(runner, settings.user)
             service = Service(settings, vault, client, lambda text: None, config)
             webhooks = Webhooks(service, runner, url)
-        site = ServerState(runner, vault, max_upload << 20, webhooks)
+        forges, keys = config.forges.items(), load_keys(settings)
+        providers = [Provider(name, forge, keys) for name, forge in forges if forge.client_id]
+        site = ServerState(runner, vault, max_upload << 20, webhooks, providers)
         if runner.detached:
             say("Serving the cluster's runs. `moot token create NAME` makes a token to sign in.")
             write(f"{url}\n")
@@ -74,11 +80,18 @@ def serve(
 @token.command(cls=PlainCommand)
 def create(
     name: Name,
-    admin: Annotated[bool, typer.Option("--admin", help="May control anyone's run.")] = False,
+    admin: Annotated[bool, typer.Option("--admin", help="May read and control every run.")] = False,
+    repository: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OWNER/NAME", help="Hold it to these. It repeats, and takes globs."),
+    ] = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="TIME", help="End it after so long, such as 30d or 12h.")
+    ] = None,
 ) -> None:
     """Make a token, and print it. It cannot be shown again."""
     with _tokens() as tokens:
-        write(f"{tokens.create(name, admin)}\n")
+        write(f"{tokens.create(name, admin, repository or (), _lifetime(expires))}\n")
 
 
 @token.command("list", cls=PlainCommand)
@@ -89,13 +102,15 @@ def list_tokens() -> None:
     rows = [
         [
             member.name,
-            "admin" if member.admin else "member",
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(member.created)),
+            "admin" if member.admin else "signed in" if member.forge else "member",
+            _shown(member.created),
+            _shown(member.expires) if member.expires else "never",
+            ", ".join(member.repositories),
         ]
         for member in members
     ]
     if rows:
-        display([Table(["name", "role", "created"], rows)])
+        display([Table(["name", "role", "created", "expires", "repositories"], rows)])
     else:
         say("There are no tokens yet. `moot token create NAME` makes one.")
 
@@ -106,6 +121,18 @@ def revoke(name: Name) -> None:
     with _tokens() as tokens:
         tokens.revoke(name)
     say(f"The token of {name} is revoked.")
+
+
+def _shown(when: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(when))
+
+
+def _lifetime(text: str | None) -> float | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"([1-9]\d{0,4}) ?([smhdw])", text.strip().lower())):
+        raise InputError("Give --expires a number and one of s, m, h, d or w, such as 30d.")
+    return int(found[1]) * UNITS[found[2]]
 
 
 @contextmanager

@@ -38,6 +38,7 @@ class Submission(Record):
     title: str = ""
     snapshot: Snapshot | None = None
     repository: str = ""
+    remote: str = ""
     branch: str = ""
     pull_request: int | None = None
     author: str = ""

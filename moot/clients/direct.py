@@ -8,6 +8,7 @@ from typing import Unpack, get_args
 
 from moot.clients import ledger
 from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, indexed, last_run
+from moot.clients.projects import Projects
 from moot.clients.reporting import build_report, usage_of
 from moot.clients.unpriced import require_prices, uncovered
 from moot_orchestrator.config.checks import nearest
@@ -59,10 +60,17 @@ class DirectClient:
         run = run.but(id=run_id or run.id)
         require_prices(run.budget, submission.input)
         self._runner.admit(run)
+        if run.snapshot:
+            Projects(self._store).name(run.snapshot.project, run.remote)
+            Projects(self._store).own(run.snapshot)
         run = run.but(created=self._store.now(), budget=self._by_the_stores_clock(run.budget))
         self._store.create(run, submission.input)
         self._runner.launch(run)
         return run
+
+    def sees(self, run: Run) -> bool:
+        """Whoever has the store sees all. A server's clients see less."""
+        return True
 
     def run(self, name: str) -> Run:
         return self._with_verdict(self._checked(self.stored(name)))
@@ -74,12 +82,13 @@ class DirectClient:
             ids = [run.id for run in last_run(self, self._here())]
         else:
             ids = self._store.find(name) if name.isascii() and name.isalnum() else []
-        if len(ids) > 1:
-            raise NotFound(f"Several runs start with {name!r}: {', '.join(ids)}. Give more of it.")
-        run = self._store.run(ids[0]) if ids else None
-        if run is None:
+        found = [run for run in map(self._store.run, ids) if run and self.sees(run)]
+        if len(found) > 1:
+            several = ", ".join(run.id for run in found)
+            raise NotFound(f"Several runs start with {name!r}: {several}. Give more of it.")
+        if not found:
             raise NotFound(f"There is no run {name!r}; `moot runs` lists them.")
-        return run
+        return found[0]
 
     def runs(
         self, limit: int = 20, before: float | None = None, **filters: Unpack[Filters]
@@ -91,7 +100,7 @@ class DirectClient:
         # An interrupted run may still be stored as running, and dismissals move a verdict.
         if status in get_args(RunState) and status != "interrupted":
             wanted = replace(wanted, state=status)
-        runs = map(self._checked, self._store.runs(before, wanted))
+        runs = map(self._checked, filter(self.sees, self._store.runs(before, wanted)))
         if status != "interrupted":
             runs = map(self._with_verdict, runs)
         matching = (run for run in runs if status in ("", run.state, run.verdict))

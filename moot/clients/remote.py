@@ -13,7 +13,7 @@ import httpx2
 import tenacity
 from pydantic import TypeAdapter, ValidationError
 
-from moot.clients import wire
+from moot.clients import logins, wire
 from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, last_run
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.config.settings import Settings
@@ -40,14 +40,14 @@ class RemoteClient:
 
     def __init__(self, settings: Settings, vault: Vault, here: Callable[[], str] = str) -> None:
         self._here = here
-        url = _address(settings.url or "")
-        token = settings.token.get_secret_value().strip() if settings.token else ""
+        self._where = _address(settings.url or "")
+        given = settings.token.get_secret_value().strip() if settings.token else ""
+        token = given or logins.kept(self._where)
         if not re.fullmatch(r"[\w-]+", token, re.ASCII):
             raise ConfigError(
-                "MOOT_URL is set, so MOOT_TOKEN must hold a token. "
+                "MOOT_URL is set, so run `moot login`, or MOOT_TOKEN must hold a token. "
                 "`moot token create NAME` makes one, where the server runs."
             )
-        self._where = str(url).rstrip("/")
         self._vault = vault
         self._http = httpx2.Client(
             base_url=self._where + wire.PREFIX,
@@ -69,7 +69,7 @@ class RemoteClient:
 
     def submit(self, submission: Submission) -> Run:
         if submission.snapshot:
-            self._upload(submission.snapshot)
+            self._upload(submission.snapshot, submission.remote)
         return self._post(Run, "/runs", submission)
 
     def run(self, name: str) -> Run:
@@ -148,7 +148,7 @@ class RemoteClient:
             raise NotFound(f"There is no run {name!r}; `moot runs` lists them.")
         return f"/runs/{name}"
 
-    def _upload(self, snapshot: Snapshot) -> None:
+    def _upload(self, snapshot: Snapshot, remote: str) -> None:
         home = f"{_project(snapshot.project)}/snapshots"
         theirs = self._get(list[str], home)
         if {snapshot.tree, snapshot.base_tree} <= set(theirs):
@@ -163,7 +163,7 @@ class RemoteClient:
             path = f"{home}/{snapshot.tree}/{snapshot.base_tree}"
             for attempt in self._patiently(wire.TooMany):
                 pack.seek(0)
-                with attempt, self._request("PUT", path, content=pack):
+                with attempt, self._request("PUT", path, content=pack, params={"remote": remote}):
                     pass
 
     def _stream(self, run_id: str, after: str) -> Iterator[Event]:
@@ -217,29 +217,12 @@ class RemoteClient:
 
     @contextmanager
     def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
-        try:
-            with self._http.stream(method, path, **options) as response:
-                self._met |= response.is_success or response.status_code == 429
-                if not response.is_success:
-                    raise self._refusal(response)
-                wire.check_fit(str(FORMAT), response.headers.get(wire.FORMAT_HEADER, ""))
-                yield response
-        except httpx2.RequestError as error:
-            raise ServerUnavailable(
-                f"Cannot reach the server at {self._where}: {str(error).rstrip('.') or 'timed out'}"
-                ". Check that `moot serve` is running, and that MOOT_URL is right."
-            ) from error
-
-    def _refusal(self, response: httpx2.Response) -> MootError:
-        code = response.status_code
-        try:
-            detail = wire.Problem.model_validate_json(response.read()).error
-        except ValidationError:
-            remedy = "See the server's log." if code >= 500 else "Check MOOT_URL."
-            detail = f"{self._where} answered {code} {response.reason_phrase}. {remedy}"
-        if code in (502, 503, 504):
-            return ServerUnavailable(detail)
-        return {status: kind for kind, status in wire.STATUS.items()}.get(code, MootError)(detail)
+        with _reaching(self._where), self._http.stream(method, path, **options) as response:
+            self._met |= response.is_success or response.status_code == 429
+            if not response.is_success:
+                raise _refusal(self._where, response)
+            wire.check_fit(str(FORMAT), response.headers.get(wire.FORMAT_HEADER, ""))
+            yield response
 
     def _parse(self, shape: type[T], content: bytes | str) -> T:
         try:
@@ -251,11 +234,60 @@ class RemoteClient:
             ) from None
 
 
-def _address(text: str) -> httpx2.URL:
+class SigningIn:
+    """The two calls that need no token."""
+
+    def __init__(self, url: str) -> None:
+        self.where = _address(url)
+
+    def link(self, port: int, challenge: str) -> str:
+        """It is tried first, so that a server which signs nobody in says so in the terminal."""
+        path = f"/signin?port={port}&challenge={challenge}"
+        self._call("GET", path)
+        return self.where + path
+
+    def redeem(self, forge: str, code: str, verifier: str) -> wire.Login:
+        body = wire.Redeem(code=code, verifier=verifier).model_dump()
+        answer = self._call("POST", f"/signin/{quote(forge, safe='')}/token", json=body)
+        return wire.Login.model_validate_json(answer.content)
+
+    def _call(self, method: str, path: str, **options: Any) -> httpx2.Response:
+        with _reaching(self.where):
+            response = httpx2.request(method, self.where + path, timeout=TIMEOUT, **options)
+        if response.is_error:
+            raise _refusal(self.where, response)
+        wire.check_fit(str(FORMAT), response.headers.get(wire.FORMAT_HEADER, ""))
+        return response
+
+
+@contextmanager
+def _reaching(where: str) -> Iterator[None]:
+    try:
+        yield
+    except httpx2.RequestError as error:
+        raise ServerUnavailable(
+            f"Cannot reach the server at {where}: {str(error).rstrip('.') or 'timed out'}"
+            ". Check that `moot serve` is running, and that MOOT_URL is right."
+        ) from error
+
+
+def _refusal(where: str, response: httpx2.Response) -> MootError:
+    code = response.status_code
+    try:
+        detail = wire.Problem.model_validate_json(response.read()).error
+    except ValidationError:
+        remedy = "See the server's log." if code >= 500 else "Check MOOT_URL."
+        detail = f"{where} answered {code} {response.reason_phrase}. {remedy}"
+    if code in (502, 503, 504):
+        return ServerUnavailable(detail)
+    return {status: kind for kind, status in wire.STATUS.items()}.get(code, MootError)(detail)
+
+
+def _address(text: str) -> str:
     try:
         url = httpx2.URL(text.strip())
         if url.scheme in ("http", "https") and url.host and not (url.userinfo or url.query):
-            return url
+            return str(url).rstrip("/")
     except httpx2.InvalidURL:
         pass
     # The text is not quoted: it may be the sign-in link, which holds a token.

@@ -29,6 +29,10 @@ class Forbidden(MootError):
     """The token's owner may not do this."""
 
 
+class ForgeAway(StoreError):
+    """The forge cannot say what someone who signed in through it may see."""
+
+
 class TooLarge(InputError):
     """The request is past one of the server's limits."""
 
@@ -74,6 +78,15 @@ class Member(Record):
     name: str
     admin: bool = False
     created: float = 0.0
+    expires: float | None = None
+    repositories: tuple[str, ...] = ()
+    """Globs for the only ones that it reads. Empty: all but those that a server has fetched."""
+    forge: str = ""
+    """Where the person signed in. Their name is then `FORGE:LOGIN`, which no token can have."""
+
+    @property
+    def login(self) -> str:
+        return self.name.removeprefix(f"{self.forge}:")
 
     def controls(self, run: Run) -> bool:
         return self.admin or self.name == run.user
@@ -95,6 +108,16 @@ class Answer(Body):
     text: str
     pause: str = ""
     """The id of the question that is meant. If given, no other question gets this answer."""
+
+
+class Redeem(Body):
+    code: str
+    verifier: str
+
+
+class Login(Record):
+    token: str
+    name: str
 
 
 class Applied(Body):

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
@@ -63,6 +64,17 @@ class Host:
     @property
     def signs_in(self) -> bool:
         return bool(self.token or self.app_key)
+
+
+class Level(IntEnum):
+    """What an account may do in a repository, for a server that shows it that repository's runs."""
+
+    NONE = 0
+    PUBLIC = 1
+    """No more than anyone may."""
+    READ = 2
+    WRITE = 3
+    ADMIN = 4
 
 
 class Account(Record):
@@ -176,7 +188,8 @@ class Forge(ABC):
         self.host, self.repository, self.notify = host, repository, notify
         self.before_write: Callable[[], None] = lambda: None
         """Runs before each attempt at a call that changes something, and may raise to stop it."""
-        hold({"the forge's token": host.token})
+        if host.token_env:  # People's own tokens come and go, and reach no text.
+            hold({"the forge's token": host.token})
 
     def __enter__(self) -> Self:
         return self
@@ -212,6 +225,10 @@ class Forge(ABC):
     @abstractmethod
     def role(self, account: Account) -> Role:
         """What the account may do in the repository. Raises `Denied` if Moot may not ask."""
+
+    @abstractmethod
+    def own_level(self) -> Level:
+        """What the token's own account may do. Raises `Denied` if it cannot see the repository."""
 
     @abstractmethod
     def request(self, number: int) -> Request: ...

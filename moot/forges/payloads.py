@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from moot.forges.base import Account, BadSignature, Comment, Event, Request
+from moot.forges.base import Account, BadSignature, Comment, Event, Level, Request
 from moot_orchestrator.records import Record, Role
 
 _CHANGES = (
@@ -44,6 +44,16 @@ class Repository(Record):
     clone_url: str = ""
     archived: bool = False
     default_branch: str = ""
+    private: bool = False
+    permissions: dict[str, bool] | None = None
+
+    def level(self) -> Level:
+        may = self.permissions or {}
+        if may.get("admin") or may.get("push"):
+            return Level.ADMIN if may.get("admin") else Level.WRITE
+        if not self.private:
+            return Level.PUBLIC
+        return Level.READ if may.get("pull") else Level.NONE
 
 
 class Branch(Record):

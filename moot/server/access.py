@@ -1,25 +1,25 @@
 """Checking each request's token and share. As middleware, a new route cannot forget it."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
+from urllib.parse import quote, urlencode
 
-from fastapi import APIRouter, Request, Response
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moot.clients import wire
-from moot.server import layout, webhooks
-from moot.server.bodies import CountingRoute
+from moot.server import layout
 from moot.server.shares import Exchange, Shares
 from moot.server.state import Caller, ServerState
-from moot.server.tokens import fingerprint
-from moot_orchestrator.errors import MootError, StoreError
+from moot_orchestrator.errors import MootError
 from moot_orchestrator.store.migrations import FORMAT
 
-PUBLIC_PATHS = ("/healthz", "/signin")
+PUBLIC_PATHS = ("/healthz", "/signin", "/signout")
+PUBLIC_PREFIXES = ("/signin/", "/hooks/")
 COOKIE = "moot_token"
-COOKIE_SECONDS = 30 * 86400
 HEADERS = {
     "Content-Security-Policy": layout.POLICY,
     wire.FORMAT_HEADER: str(FORMAT),
@@ -34,9 +34,6 @@ REFUSAL_HEADERS = {
     408: {"Connection": "close"},
     429: {"Retry-After": "1"},
 }
-UNKNOWN_TOKEN = "The server does not know that token: it is mistyped, or was revoked."
-
-router = APIRouter(include_in_schema=False, max_body_size=4096, route_class=CountingRoute)
 
 
 class AccessControl:
@@ -79,14 +76,14 @@ class AccessControl:
             token = request.cookies.get(COOKIE, "")
         if not token:
             raise wire.Unauthorized("This needs a token, as `Authorization: Bearer TOKEN`.")
-        member = await run_in_threadpool(_member, self._server, token)
+        caller = await run_in_threadpool(self._server.caller, token)
         if by_cookie and request.method not in ("GET", "HEAD"):
-            _check_origin(request)
-        return Caller(self._server, member, fingerprint(token))
+            check_origin(request)
+        return caller
 
 
 def _is_public(path: str) -> bool:
-    return path in PUBLIC_PATHS or path.startswith(webhooks.PREFIX)
+    return path in PUBLIC_PATHS or path.startswith(PUBLIC_PREFIXES)
 
 
 def error_response(request: Request, error: MootError, code: int | None = None) -> Response:
@@ -96,8 +93,12 @@ def error_response(request: Request, error: MootError, code: int | None = None) 
     if "text/html" not in request.headers.get("accept", ""):
         return JSONResponse(wire.Problem(error=str(error)).model_dump(), code, headers)
     if code == 401:
-        tried = "token" in request.query_params or COOKIE in request.cookies
-        response = layout.page("signin.html", None, problem=UNKNOWN_TOKEN if tried else "")
+        tried = COOKIE in request.cookies
+        signing_in = request.url.path.startswith("/signin")
+        wanted = "/" if signing_in else f"{request.url.path}?{request.url.query}".rstrip("?")
+        response = sign_in_page(
+            request, str(error) if tried or signing_in else "", {"next": wanted}
+        )
     else:
         caller = getattr(request.state, "caller", None)
         response = layout.problem(error, caller.member if caller else None)
@@ -106,52 +107,22 @@ def error_response(request: Request, error: MootError, code: int | None = None) 
     return response
 
 
-class SignIn(wire.Body):
-    token: str
+def sign_in_page(request: Request, problem: str, query: Mapping[str, object]) -> Response:
+    return layout.page("signin.html", None, problem=problem, forges=forge_links(request, query))
 
 
-@router.get("/signin")
-def sign_in_by_link(request: Request, token: str = "") -> Response:
-    if not token:
-        return layout.page("signin.html", None, problem="")
-    return _signed_in(request, token, RedirectResponse("/", 303))
+def forge_links(request: Request, query: Mapping[str, object]) -> dict[str, str]:
+    names = request.app.state.server.accounts.providers
+    return {name: f"/signin/{quote(name)}?{urlencode(query)}" for name in names}
 
 
-@router.post("/signin")
-def sign_in(request: Request, form: SignIn) -> Response:
-    _check_origin(request)
-    return _signed_in(request, form.token, Response(status_code=204))
+def site(request: Request) -> str:
+    """The address that the request was sent to, before any proxy."""
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
+    return f"{scheme}://{request.url.netloc}"
 
 
-@router.post("/signout")
-def sign_out() -> Response:
-    response = Response(status_code=204)
-    response.delete_cookie(COOKIE)
-    return response
-
-
-def _signed_in(request: Request, token: str, response: Response) -> Response:
-    _member(request.app.state.server, token)
-    secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
-    # Lax, so that a link to a run from a pull request or a chat opens it. No GET changes a run.
-    response.set_cookie(
-        COOKIE, token.strip(), COOKIE_SECONDS, secure=secure, httponly=True, samesite="lax"
-    )
-    return response
-
-
-def _member(server: ServerState, token: str) -> wire.Member:
-    try:
-        member = server.tokens.member(token)
-    except StoreError:
-        # The original message has the store's address, and this caller is not yet known.
-        raise StoreError("The server cannot reach its store. Try again shortly.") from None
-    if member is None:
-        raise wire.Unauthorized(UNKNOWN_TOKEN)
-    return member
-
-
-def _check_origin(request: Request) -> None:
+def check_origin(request: Request) -> None:
     """SameSite alone would let in a page from another port, or a sibling host."""
     host = request.headers.get("host")
     if request.headers.get("origin") not in (f"http://{host}", f"https://{host}"):

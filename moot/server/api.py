@@ -16,6 +16,7 @@ from moot.clients import wire
 from moot.clients.base import Submission
 from moot.server import bodies
 from moot.server.state import Caller, ServerState, SignedIn
+from moot.server.tokens import fingerprint
 from moot_orchestrator.changes.git import CHUNK
 from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.status import Status
@@ -118,7 +119,7 @@ def submit(caller: SignedIn, request: Request, submission: NewRun) -> Run:
     # A script may name no format. Nor does an old client, which sends its own idea of the findings.
     if wire.FORMAT_HEADER not in request.headers and OLD_REVIEW in submission.input:
         wire.check_fit("", str(FORMAT))
-    _check_submission(caller.server, submission)
+    _check_submission(caller, submission)
     return caller.client.submit(submission)
 
 
@@ -156,7 +157,9 @@ def exchanges(caller: SignedIn, name: Name) -> Response:
 def events(caller: SignedIn, name: Name, last_event_id: Annotated[str, Header()] = "") -> Response:
     """The run's events from its first, or after `Last-Event-ID`, then `end` once it is at rest."""
     run_id = caller.client.run(name).id
-    frames = caller.server.feeds.watch(run_id, last_event_id, caller.fingerprint)
+    frames = caller.server.feeds.watch(
+        run_id, last_event_id, fingerprint(caller.token), lambda: caller.still_sees(run_id)
+    )
     return EventSourceResponse(frames, headers={"X-Accel-Buffering": "no"})
 
 
@@ -204,15 +207,27 @@ def open_findings(caller: SignedIn, project: Project, branch: str) -> wire.LeftO
 @router.get("/projects/{project}/snapshots")
 def held_trees(caller: SignedIn, project: Project) -> list[str]:
     """The git trees that an upload may build on, latest first."""
+    projects = caller.client.projects
+    if not (caller.access.opens(project) or projects.get(project)):
+        return []  # Its first upload says which repository it is.
+    caller.client.require(project)
     sent = json.loads(caller.server.runner.store.get("uploads", project) or "[]")
-    return [tree for tree in sent if caller.server.vault.holds(tree)]
+    return [t for t in sent if caller.server.vault.holds(t) and project in projects.owners(t)]
 
 
 @router.put("/projects/{project}/snapshots/{tree}/{base_tree}", status_code=204)
 async def upload(
-    caller: SignedIn, request: Request, project: Project, tree: TreeId, base_tree: TreeId
+    caller: SignedIn,
+    request: Request,
+    project: Project,
+    tree: TreeId,
+    base_tree: TreeId,
+    remote: Annotated[
+        str, Query(description="`HOST/OWNER/NAME`, of which the id is the hash.")
+    ] = "",
 ) -> None:
     """The body is a git pack of what the server lacks of the two trees. It may be thin."""
+    await run_in_threadpool(caller.client.require, project, remote)
     _check_upload(caller.server, int(request.headers.get("content-length", 0)))
     # The file has no name, so nothing is left behind even if the process is killed.
     with tempfile.TemporaryFile(dir=caller.server.vault.path) as pack:
@@ -226,8 +241,10 @@ async def upload(
 def _receive(caller: Caller, snapshot: Snapshot, pack: IO[bytes]) -> None:
     pack.seek(0)
     chunks: Iterator[bytes] = iter(lambda: pack.read(CHUNK), b"")
-    caller.server.vault.receive(snapshot, chunks)
-    trees = [snapshot.tree, snapshot.base_tree, *held_trees(caller, snapshot.project)]
+    held = held_trees(caller, snapshot.project)
+    caller.server.vault.receive(snapshot, chunks, only=held)
+    caller.client.projects.own(snapshot)
+    trees = [snapshot.tree, snapshot.base_tree, *held]
     latest = json.dumps(list(dict.fromkeys(trees))[:REMEMBERED_TREES])
     caller.server.runner.store.put("uploads", snapshot.project, latest, expires=True)
 
@@ -240,7 +257,8 @@ def _check_upload(server: ServerState, size: int) -> None:
         )
 
 
-def _check_submission(server: ServerState, submission: Submission) -> None:
+def _check_submission(caller: Caller, submission: Submission) -> None:
+    server = caller.server
     # A cluster's workers say which flows they have, when the run is admitted.
     installed = server.runner.detached or submission.flow in registry.names()
     if not (installed and re.fullmatch(r"[\w.-]{1,100}", submission.flow, re.ASCII)):
@@ -264,7 +282,8 @@ def _check_submission(server: ServerState, submission: Submission) -> None:
     if snapshot := submission.snapshot:
         if not re.fullmatch(PROJECT, snapshot.project):
             raise InputError("A project's id is up to 64 letters and digits.")
-        if not server.vault.has(snapshot):
+        owners = map(caller.client.projects.owners, (snapshot.tree, snapshot.base_tree))
+        if not (server.vault.has(snapshot) and all(snapshot.project in each for each in owners)):
             raise InputError("The server lacks this run's snapshot. Upload it, and submit again.")
 
 

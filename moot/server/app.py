@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from moot.clients import wire
-from moot.server import access, api, monitoring, pages, shares, webhooks
+from moot.server import access, api, monitoring, pages, shares, signin, webhooks
 from moot.server.state import ServerState
 from moot_orchestrator import VERSION
 from moot_orchestrator.changes import clones
@@ -56,7 +56,7 @@ def create_app(server: ServerState) -> FastAPI:
     app.state.server = server
     # AccessControl checks the token. This dependency only declares it in the OpenAPI document.
     app.include_router(api.router, dependencies=[Security(HTTPBearer(auto_error=False))])
-    for router in (monitoring.router, access.router, webhooks.router, pages.router):
+    for router in (monitoring.router, signin.router, webhooks.router, pages.router):
         app.include_router(router)
     for kind in (MootError, RequestValidationError, HTTPException, ClientDisconnect):
         app.add_exception_handler(kind, _handle_error)

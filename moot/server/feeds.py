@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass, field
 
 from fastapi.sse import format_sse_event
@@ -14,6 +15,7 @@ from moot.server.tokens import Tokens
 from moot_orchestrator.errors import MootError
 
 TICK_SECONDS = 0.4
+RECHECK_SECONDS = 30
 BATCH = 200
 END = format_sse_event(event="end", data_str="{}")
 HEARTBEAT = format_sse_event(event="heartbeat", data_str="{}")
@@ -24,11 +26,11 @@ class Feed:
     frames: list[bytes] = field(default_factory=list)
     positions: dict[str, int] = field(default_factory=dict)
     """By event id, the index of the next frame. An id from a watcher never reaches the store."""
-    allowed: Collection[str] = ()
-    """The fingerprints of the tokens that were valid when the frames were read."""
+    tokens: Counter[str] = field(default_factory=Counter)
+    """The fingerprint of each watcher's."""
+    revoked: Collection[str] = ()
     ended: bool = False
     closed: bool = False
-    watchers: int = 0
     tick: asyncio.Event = field(default_factory=asyncio.Event)
     poller: asyncio.Task[None] | None = None
 
@@ -46,19 +48,26 @@ class Feeds:
 
     @property
     def watchers(self) -> int:
-        return sum(feed.watchers for feed in list(self._feeds.values()))
+        return sum(feed.tokens.total() for feed in list(self._feeds.values()))
 
-    async def watch(self, run_id: str, after: str, fingerprint: str) -> AsyncIterator[bytes]:
+    async def watch(
+        self, run_id: str, after: str, fingerprint: str, still_sees: Callable[[], bool]
+    ) -> AsyncIterator[bytes]:
         """The last frame is END if the run has stopped. Otherwise the watcher must reconnect."""
         if run_id not in self._feeds:
             feed = self._feeds[run_id] = Feed()
             feed.poller = asyncio.create_task(self._poll(run_id, feed))
         feed = self._feeds[run_id]
-        feed.watchers += 1
+        feed.tokens[fingerprint] += 1
         try:
             await feed.tick.wait()
             position, last_sent = feed.positions.get(after, 0), 0.0
-            while fingerprint in feed.allowed:
+            checked = time.monotonic()
+            while fingerprint not in feed.revoked:
+                if time.monotonic() - checked > RECHECK_SECONDS:
+                    if not await run_in_threadpool(still_sees):
+                        return
+                    checked = time.monotonic()
                 if frames := feed.frames[position : position + BATCH]:
                     position, last_sent = position + len(frames), time.monotonic()
                     yield b"".join(frames)
@@ -71,14 +80,14 @@ class Feeds:
                 else:
                     await feed.tick.wait()
         finally:
-            feed.watchers -= 1
+            feed.tokens -= Counter([fingerprint])
 
     async def _poll(self, run_id: str, feed: Feed) -> None:
         try:
-            while feed.watchers and not self.closing:
+            while feed.tokens and not self.closing:
                 after = next(reversed(feed.positions), "")
-                frames, feed.allowed, feed.ended = await run_in_threadpool(
-                    self._read, run_id, after
+                frames, feed.revoked, feed.ended = await run_in_threadpool(
+                    self._read, run_id, after, list(feed.tokens)
                 )
                 for event_id, frame in frames.items():
                     feed.frames.append(frame)
@@ -94,7 +103,9 @@ class Feeds:
             feed.closed = True
             feed.wake_watchers()
 
-    def _read(self, run_id: str, after: str) -> tuple[dict[str, bytes], Collection[str], bool]:
+    def _read(
+        self, run_id: str, after: str, tokens: list[str]
+    ) -> tuple[dict[str, bytes], Collection[str], bool]:
         # Read the run before its events: if it has ended by then, no event can be missed.
         ended = self._client.run(run_id).state != "running"
         frames: dict[str, bytes] = {}
@@ -103,4 +114,4 @@ class Feeds:
             frames |= {
                 e.id: format_sse_event(id=e.id, data_str=e.model_dump_json()) for e in events
             }
-        return frames, self._tokens.members().keys(), ended
+        return frames, [key for key in tokens if not self._tokens.holder(key)], ended

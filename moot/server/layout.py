@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fastapi.responses import HTMLResponse
 
-from moot.clients.wire import Member
+from moot.clients.wire import ForgeAway, Member
 from moot.reports.formats import html
 from moot_orchestrator.errors import MootError, NotFound, StoreError
 from moot_orchestrator.records import Budget, Usage
@@ -42,7 +42,7 @@ class SpentLimit(NamedTuple):
 
 def explained(error: MootError) -> str:
     """A store's message holds its address, which is for whoever runs the server."""
-    if isinstance(error, StoreError):
+    if isinstance(error, StoreError) and not isinstance(error, ForgeAway):
         return STORE_AWAY
     return _COMMAND.sub(".", str(error)) if isinstance(error, NotFound) else str(error)
 

@@ -90,7 +90,9 @@ def workers(caller: SignedIn) -> Response:
 
 @router.get("/seats")
 async def seats(caller: SignedIn) -> Response:
-    summary = await caller.server.memo.get("seats", lambda: summarise(caller.client), 2)
+    summary = await caller.server.memo.get(
+        ("seats", caller.access.key), lambda: summarise(caller.client), 2
+    )
     return page("seats.html", caller.member, summary=summary)
 
 

@@ -33,6 +33,7 @@ class Origin:
     author: str = ""
     url: str = ""
     target_branch: str = ""
+    remote: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ class Frozen:
 
 def freeze_target(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:
     space = DiskSpace(where.settings.state(), where.vault)
-    return space.attempt(lambda: _frozen(where, target, dry_run))
+    frozen = space.attempt(lambda: _frozen(where, target, dry_run))
+    if not (frozen.content.snapshot and target.folder):
+        return frozen
+    return replace(frozen, origin=replace(frozen.origin, remote=Repository(target.folder).remote))
 
 
 def _frozen(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:

@@ -279,6 +279,8 @@ class Run(Record):
     snapshot: Snapshot | None = None
     repository: str = ""
     """What people call the project, such as `acme/shop`. Empty in runs of format 1."""
+    remote: str = ""
+    """That name behind its host. Unlike the name, it can be checked against the project's id."""
     branch: str = ""
     pull_request: int | None = None
     author: str = ""
@@ -309,6 +311,10 @@ class Run(Record):
     """How often the run was resumed. Steps that failed in an earlier generation are asked again."""
     revision: int = 0
     """Counts updates, so that of two that race only one takes effect."""
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("running", "paused")
 
     def stopped(self, state: RunState, detail: str) -> "Run":
         """A copy of this run, marked as stopped before its flow ended."""
@@ -420,6 +426,8 @@ class Step(Record):
     shared: SharedPrefix | None = None
     state: StepState = "queued"
     worker: str = ""
+    asked: float | None = None
+    """When it was queued."""
     started: float | None = None
     seconds: float = 0.0
     attempts: int = 0
@@ -458,6 +466,9 @@ class Turn(Record):
     text: str = ""
     transcript: str = ""
     error: str = ""
+    started: float | None = None
+    """None if the reply was reused, and no agent was called."""
+    seconds: float = 0.0
 
 
 class Event(Record):

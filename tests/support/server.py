@@ -22,23 +22,25 @@ class Server:
     """From here on the harness's commands go through it as ann, and know no Redis.
 
     Write the agents' configuration first. There are tokens for ann, bob and the admin root.
+    With a forge in it, ann's names every repository, and so reads those that are fetched.
     """
 
-    def __init__(self, moot, *args, fresh=False):
+    def __init__(self, moot, *args, fresh=False, port=None):
         self.state = moot.folder / "server"
         self.state.mkdir()
         self.env = {"PATH": PATH, "HOME": str(self.state), "MOOT_STATE_DIR": str(self.state)}
         self.env |= {"MOOT_CONFIG": str(moot.config), "MOOT_USER": "owner", **moot.keys}
         self.env |= {"MOOT_REDIS_URL": moot.cluster.url} if moot.cluster else {}
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = moot.folder / "server.log"
         self._args, self._fresh = args, fresh
         self.store = (
             RedisStore(moot.cluster.url) if moot.cluster else SqliteStore(self.state / "moot.db")
         )
+        named = {"ann": ["*"]} if "[forges." in moot.config.read_text() else {}
         self.tokens = {
-            name: Tokens(self.store).create(name, admin=name == "root")
+            name: Tokens(self.store).create(name, name == "root", named.get(name, ()))
             for name in ("ann", "bob", "root")
         }
         self.http = httpx2.Client(base_url=self.url, timeout=90, trust_env=False)
@@ -87,7 +89,7 @@ class Server:
 
     def watchers(self):
         lines = self.http.get("/metrics", headers=self.auth("root")).text.splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith("moot_watchers "))
+        return next(float(line.split()[1]) for line in lines if line.startswith("moot_watchers "))
 
     def command(self, *args):
         """Run `moot` where the server runs."""

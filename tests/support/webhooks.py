@@ -5,6 +5,7 @@ import hmac
 import json
 
 from tests.support.cli import BASE
+from tests.support.cluster import free_port
 from tests.support.gitea import wait_for
 from tests.support.server import Server
 
@@ -100,14 +101,21 @@ class Gated:
 
 
 @contextlib.contextmanager
-def gated(moot, gitea, settings="", agent=AGENT, private=True, files=BASE):
+def gated(moot, gitea, settings="", agent=AGENT, private=True, files=BASE, signs_in=False):
     moot.script(agent, top='default_seats = ["a"]', retries=0)
     project = gitea.project(moot.folder / "work", files, private)
     # A glob, which leaves out the projects of earlier tests.
-    moot.configure(gitea.config(repositories=f"*/{project.name.split('/')[1]}") + settings)
+    table = gitea.config(repositories=f"*/{project.name.split('/')[1]}")
+    port = free_port()
+    if signs_in:
+        callback = f"http://127.0.0.1:{port}/signin/home/callback"
+        application = {"name": "Moot", "confidential_client": True, "redirect_uris": [callback]}
+        client = gitea.call("POST", "/user/applications/oauth2", **application)
+        table += f'client_id = "{client["client_id"]}"\nclient_secret_env = "CLIENT_SECRET"\n'
+    moot.configure(table + settings)
     moot("--version")  # It starts the cluster's worker, which has none of the forge's keys.
-    moot.keys |= gitea.keys()
-    with Server(moot) as server:
+    moot.keys |= gitea.keys() | ({"CLIENT_SECRET": client["client_secret"]} if signs_in else {})
+    with Server(moot, port=port) as server:
         project.hook(f"{server.url}/hooks/home")
         yield Gated(server, project)
     assert gitea.tokens["moot"] not in server.log.read_text()

@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 from moot.forges import payloads
 from moot.forges.base import (
-    STATUS_NAME,
     Account,
     Comment,
     Denied,
@@ -18,6 +17,7 @@ from moot.forges.base import (
     Forge,
     Host,
     Inline,
+    Level,
     Missing,
     Request,
     Status,
@@ -102,6 +102,9 @@ class Gitea(Forge):
                 f"Gitea does not say who may write to {self.repository}. Make Moot's account an "
                 "administrator of that repository."
             ) from error
+
+    def own_level(self) -> Level:
+        return self._api.get(self._path, payloads.Repository).level()
 
     def request(self, number: int) -> Request:
         return self._api.get(f"{self._path}/pulls/{number}", Pull).request()

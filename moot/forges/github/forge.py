@@ -10,7 +10,6 @@ from pydantic import AliasPath, BaseModel, Field
 
 from moot.forges import payloads
 from moot.forges.base import (
-    STATUS_NAME,
     Account,
     Comment,
     Denied,
@@ -18,6 +17,7 @@ from moot.forges.base import (
     Forge,
     Host,
     Inline,
+    Level,
     Missing,
     Request,
     Status,
@@ -150,6 +150,9 @@ class GitHub(Forge):
         with suppress(Missing):
             return self.api.get(path, Permission).role() if account.name else "read"
         return "read"
+
+    def own_level(self) -> Level:
+        return self.api.get(self._path, Repository).level()
 
     def request(self, number: int) -> Request:
         return self._at_tips([self.api.get(f"{self._path}/pulls/{number}", Pull).request()])[0]

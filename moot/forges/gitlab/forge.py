@@ -19,6 +19,7 @@ from moot.forges.base import (
     ForgeError,
     Host,
     Inline,
+    Level,
     Missing,
     Request,
     Status,
@@ -121,6 +122,7 @@ class Discussion(Record):
 
 class _Project(Record):
     path_with_namespace: str
+    visibility: str = "public"
 
 
 class _Subject(Record):
@@ -201,6 +203,14 @@ class GitLab(Forge):
         if member.state != "active" or member.access_level < DEVELOPER:
             return "read"
         return "admin" if member.access_level >= MAINTAINER else "write"
+
+    def own_level(self) -> Level:
+        # A guest sees the project and not its code.
+        self._api.request("GET", f"{self._path}/repository/branches?per_page=1")
+        if (role := self.role(self._api.get("/user", User).account())) != "read":
+            return Level.ADMIN if role == "admin" else Level.WRITE
+        public = self._api.get(self._path, _Project).visibility == "public"
+        return Level.PUBLIC if public else Level.READ
 
     def request(self, number: int) -> Request:
         if found := self._request(self._api.get(self._of(number), MergeRequest), self._tip):

@@ -3,16 +3,20 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from moot.clients.projects import Project, Projects
 from moot.forges import hosts
+from moot.forges.base import BadSignature
 from moot.service.core import Service
 from moot.service.webhooks.loop import Loop
 from moot.service.webhooks.served import Served
 from moot.service.webhooks.tracking import ALL, SITES, Address, Notice, Tracker
+from moot_orchestrator.changes.repository import project_id, remote_name
 from moot_orchestrator.config.files import load_keys
 from moot_orchestrator.engine.runner import Runner
-from moot_orchestrator.errors import ConfigError, NotFound
+from moot_orchestrator.errors import ConfigError, NotFound, StoreError
+from moot_orchestrator.store import counts
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +37,16 @@ class GatedForge:
         self.loop = Loop(runner.store, self)
 
     def receive(self, headers: Mapping[str, str], body: bytes, site: str) -> str:
-        event = hosts.forge_class(self._config.kind).event(headers, body, self._secret or "")
+        try:
+            event = hosts.forge_class(self._config.kind).event(headers, body, self._secret or "")
+        except BadSignature:
+            self._count("refused")
+            raise
         if event is None:
+            self._count("ignored")
             return "ignored: not about a pull request"
         if not self.serves(event.repository):
+            self._count("ignored")
             return "ignored: the repository is not listed"
         if self._runner.store.get(SITES, self.name) != site:
             self._runner.store.put(SITES, self.name, site)
@@ -45,7 +55,13 @@ class GatedForge:
             Tracker(self._runner.store).note_edit(address, event.edited)
         else:
             self.loop.notice(Notice(address=address, group=event.group))
+        self._count("accepted", event.repository)
         return "accepted"
+
+    def _count(self, outcome: str, repository: str = "") -> None:
+        with suppress(StoreError):
+            delivery = counts.of_delivery(self.name, outcome)
+            self._runner.store.count(counts.owner("", repository), delivery)
 
     def serves(self, repository: str) -> bool:
         return hosts.serves(self._config, repository)
@@ -59,6 +75,9 @@ class GatedForge:
 
     @contextmanager
     def visit(self, address: Address, before_write: Callable[[], None]) -> Iterator[Served]:
+        remote = remote_name(f"{self._config.url}/{address.repository}.git")
+        known = Project(repository=address.repository.lower(), remote=remote)
+        Projects(self._runner.store).fetches(self.name, project_id(remote), known)
         with hosts.connect(self._host, address.repository, log.warning) as forge:
             forge.before_write, tracker = before_write, Tracker(self._runner.store, before_write)
             yield Served(

@@ -133,13 +133,15 @@ class Repository:
     def project(self, head: str) -> str:
         """An id for the project that is the same in all of its clones."""
         origin = self.settings.get("remote.origin.url", "")
-        if url := _URL.fullmatch(origin):
-            name = f"{url[1] or url[2]}/{url[3].strip('/')}".lower().removesuffix(".git")
-        elif head and not self.shallow:
+        if not (name := remote_name(origin)) and head and not self.shallow:
             name = self.git.text("rev-list", "--first-parent", "--max-parents=0", head)
-        else:
-            name = origin or str(self.root)
-        return digest(name)[:16]
+        return project_id(name or origin or str(self.root))
+
+    @property
+    def remote(self) -> str:
+        """What its project's id is made of, if that is a hosted name that holds no credential."""
+        origin = self.settings.get("remote.origin.url", "")
+        return remote_name(origin) if _hosted_name(origin) and not re.search("[?#]", origin) else ""
 
     def working_tree(self, git: Git) -> Git:
         """Point a workspace at this working tree, with the user's rules but no programs."""
@@ -178,6 +180,16 @@ class Repository:
                 f"Cannot copy the repository's files ({error}). Moot never fetches: in a partial "
                 "clone, run `git fetch --refetch --no-filter` first. Otherwise run `git fsck`."
             ) from error
+
+
+def remote_name(address: str) -> str:
+    """`HOST/PATH`, the same for every protocol, user and port. Empty for a local path."""
+    url = _URL.fullmatch(address)
+    return f"{url[1] or url[2]}/{url[3].strip('/')}".lower().removesuffix(".git") if url else ""
+
+
+def project_id(name: str) -> str:
+    return digest(name)[:16]
 
 
 def _hosted_name(remote: str) -> str:

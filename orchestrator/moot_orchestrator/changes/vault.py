@@ -1,11 +1,12 @@
 """Moot's own store of git objects. It holds all of a snapshot, so a run needs no repository."""
 
 import fcntl
+import itertools
 import os
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -130,8 +131,13 @@ class Vault:
             git = git.configured({"core.bigFileThreshold": str(MAX_DELTA)})
             yield from git.stream("pack-objects", *options, feed=feed)
 
-    def receive(self, snapshot: Snapshot, chunks: Iterable[bytes]) -> None:
-        """Add an untrusted pack. It is checked in a separate folder, and kept only if valid."""
+    def receive(
+        self, snapshot: Snapshot, chunks: Iterable[bytes], only: Sequence[str] | None = None
+    ) -> None:
+        """Add an untrusted pack. It is checked in a separate folder, and kept only if valid.
+
+        With `only`, it may build on those trees and no others, which its sender may not read.
+        """
         roots = _roots(snapshot)
         with self.workspace() as git:
             packs = git.cwd / "objects" / "pack"
@@ -142,7 +148,11 @@ class Vault:
             git = git.using(GIT_ALLOC_LIMIT=str(2 * MAX_DELTA))
             try:
                 options = "--stdin", "--fix-thin", "--threads=1", _STRICT
-                git.run("index-pack", *options, feed=_bounded(chunks))
+                rest = _bounded(chunks)
+                first = next(rest, b"")
+                git.run("index-pack", *options, feed=itertools.chain([first], rest))
+                if only is not None:
+                    _check_sources(git, packs, int.from_bytes(first[8:12]), roots, only)
                 types = git.text("cat-file", "--batch-check=%(objecttype)", feed=lines(roots))
                 if set(types.split()) != {"tree"}:
                     raise GitError("it lacks a tree that it names")
@@ -150,8 +160,10 @@ class Vault:
                 for tree in roots:
                     _check_size(sum(entry.size for _, entry in each_entry(git, tree)))
             except GitError as error:
+                # Git's words would tell what else the vault holds.
+                why = "" if only is not None else f" ({error})"
                 raise InputError(
-                    f"The snapshot is damaged or incomplete ({error}). Submit the run again."
+                    f"The snapshot is damaged or incomplete{why}. Submit the run again."
                 ) from error
             # Git sees a pack once its index is there, so that goes last.
             for file in [*packs.glob("*.pack"), *packs.glob("*.idx")]:
@@ -328,6 +340,20 @@ def _in_checkout(git: Git, folder: Path, index: Path | None) -> Git:
 
 def _roots(snapshot: Snapshot) -> list[str]:
     return list(dict.fromkeys(map(object_id, (snapshot.tree, snapshot.base_tree))))
+
+
+def _check_sources(
+    git: Git, packs: Path, sent: int, roots: Sequence[str], allowed: Sequence[str]
+) -> None:
+    """Every object must come from the pack as it was sent, or from one of the allowed trees."""
+    rows = git.run("show-index", feed=next(packs.glob("*.idx")).read_bytes()).splitlines()
+    ids = [row.split()[1] for row in sorted(rows, key=lambda row: int(row.split()[0]))]
+    listing = "rev-list", "--objects", "--no-object-names"
+    new = git.run(*listing, *roots, "--not", *allowed).split()
+    # Git has put the bases of a thin pack's deltas at its end.
+    borrowed = set(new).difference(ids).union(ids[sent:])
+    if borrowed and not (allowed and borrowed <= set(git.run(*listing, *allowed).split())):
+        raise GitError("it lacks an object that it needs")
 
 
 def _bounded(chunks: Iterable[bytes]) -> Iterator[bytes]:

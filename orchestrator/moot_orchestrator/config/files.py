@@ -69,6 +69,7 @@ def _key_variables(config: Config) -> set[str]:
     names = [agent.key_env for agent in agents]
     names += [h.env for agent in agents for h in agent.headers.values() if not isinstance(h, str)]
     names += [name for f in forges for name in (f.token_env, f.app_key_env, f.secret_env)]
+    names += [forge.client_secret_env for forge in forges]
     return set(filter(None, names))
 
 

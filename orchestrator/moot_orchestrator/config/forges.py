@@ -34,8 +34,12 @@ class ForgeConfig(Section):
     """The least severity that gets a comment on its line. A blocker always does."""
     secret_env: _Variable | None = None
     """The variable with the webhook's secret."""
+    client_id: str | None = None
+    """That of an OAuth application, with which people sign in to the server."""
+    client_secret_env: _Variable | None = None
+    """The variable with that application's secret."""
     repositories: tuple[str, ...] = ()
-    """Globs for the repositories whose webhooks are served. They are fetched from `url`, and never
+    """Globs for the repositories that the server serves. They are fetched from `url`, and never
     from an address in a delivery."""
     dashboard_url: Annotated[str, AfterValidator(forge_url)] | None = None
     """The server's address in links. If unset, where the delivery was sent."""
@@ -58,6 +62,8 @@ class ForgeConfig(Section):
     def _one_way_to_sign_in(self) -> Self:
         if bool(self.app_id) != bool(self.app_key_env):
             raise ValueError("a GitHub App needs both app_id and app_key_env")
+        if bool(self.client_id) != bool(self.client_secret_env):
+            raise ValueError("signing in needs both client_id and client_secret_env")
         if self.app_id and (self.kind != "github" or self.token_env):
             raise ValueError('app_id needs kind = "github", and no token_env')
         return self
