@@ -18,7 +18,7 @@ RUN [ -z "${AGENTS}" ] || npm install --global --no-audit --no-fund ${AGENTS}
 COPY . /usr/src/moot
 RUN python3 -m venv /opt/moot \
     && /opt/moot/bin/pip install --no-cache-dir \
-        --constraint /usr/src/moot/constraints.txt '/usr/src/moot[azure,bedrock]' \
+        --constraint /usr/src/moot/constraints.txt '/usr/src/moot[azure,bedrock,traces]' \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /var/lib/moot moot \
     && install --directory --owner moot --group moot --mode 700 /var/lib/moot
 

@@ -206,7 +206,7 @@ def test_runs_are_paged_and_filtered_without_loss(server, client):
         with pytest.raises(NotFound):
             client.run(name)
     metrics = server.http.get("/metrics", headers=server.auth()).text
-    assert 'moot_runs{state="finished"} 450\n' in metrics
+    assert 'moot_runs{state="finished"} 450.0\n' in metrics
 
 
 def test_more_watchers_than_threads_all_see_the_same_events(moot, server):

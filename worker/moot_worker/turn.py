@@ -327,12 +327,14 @@ class StepExecution:
             self._reserve(question, cleanup)
             limits = self._limits(question)
             task = dataclasses.replace(task, deadline=limits.deadline, limits=limits)
+            began, clock = self.store.now(), time.monotonic()
             output = self.host.answer(task)
+            turn = Turn(started=began, seconds=round(time.monotonic() - clock, 3))
         self._halted = limits.halted
         self.step = self.step.but(
             attempts=self.step.attempts + 1, usage=self.step.usage + output.usage, before=before
         )
-        self.turns.append(Turn(text=output.text, transcript=output.transcript))
+        self.turns.append(turn.but(text=output.text, transcript=output.transcript))
         try:
             reply = self._reply(output, task, model)
         except replies.BadReply as bad:

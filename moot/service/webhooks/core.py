@@ -60,6 +60,8 @@ class GatedForge:
 
     def _count(self, outcome: str, repository: str = "") -> None:
         with suppress(StoreError):
+            if repository:  # Or a plain member would see its name, until its first visit.
+                Projects(self._runner.store).fetches(self.name, "", Project(repository=repository))
             delivery = counts.of_delivery(self.name, outcome)
             self._runner.store.count(counts.owner("", repository), delivery)
 

@@ -86,7 +86,8 @@ def advance(
     elif state.pause is not None:
         verdict = latest.verdict if latest and latest.verdict in ("REVISE", "SPLIT") else None
         run = run.but(state="paused", pause=state.pause, verdict=verdict)
-    state.missing = sharing.marked(state.questions())
+    now = store.now()
+    state.missing = [step.but(asked=now) for step in sharing.marked(state.questions())]
     if store.update(run, state.questions(), dumped) is None:
         return []
     return state.missing

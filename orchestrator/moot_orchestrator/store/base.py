@@ -1,8 +1,10 @@
 """What the engine asks of a store."""
 
+import logging
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -11,6 +13,7 @@ from moot_orchestrator.findings.ledger import Entry
 from moot_orchestrator.records import Event, Question, Run, Step, Turn, Usage
 from moot_orchestrator.store.listing import EVERY_RUN, RunFilter
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 Change = Callable[[str | None, float], tuple[str | None, T]]
 """From a value and the store's time to the new value, or None to keep it, and an answer."""
@@ -19,8 +22,49 @@ POSITION_STEP = 0.001
 """The smallest difference between the positions of two runs."""
 
 
+class Counts(NamedTuple):
+    """What to add to the totals of one model, flow or forge, by name."""
+
+    subject: str
+    amounts: Mapping[str, float]
+
+
+class Observer(Protocol):
+    """Is told of each end that this process has stored. It must neither wait long nor raise."""
+
+    def step_ended(self, run_id: str, step: Step, turns: Sequence[Turn]) -> None: ...
+
+    def run_ended(self, run: Run) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def tracing() -> list[Observer]:
+    """What sends traces, if the standard variables ask for them. Else nothing is imported."""
+    said = os.environ.get
+    endpoint = said("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or said("OTEL_EXPORTER_OTLP_ENDPOINT")
+    disabled = said("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    if not endpoint or disabled or said("OTEL_TRACES_EXPORTER", "").strip().lower() == "none":
+        return []
+    # Only warnings, since the variables may be meant for another program.
+    try:
+        from moot_orchestrator.store.traces import Traces
+
+        return [Traces()]
+    except ImportError:
+        log.warning(
+            "An OTLP endpoint is set, but Moot sends no traces without its extra. Install "
+            "moot[traces], or set OTEL_SDK_DISABLED=true."
+        )
+    except Exception as error:
+        log.warning("No traces are sent: %s. Check the OTEL_ variables.", str(error).rstrip("."))
+    return []
+
+
 class Store(Protocol):
     """Safe to share between threads. Each write of a run or a step also appends an event."""
+
+    observers: list[Observer]
 
     def now(self) -> float:
         """The store's time. Every stored time is by this clock, since a machine's may be wrong."""
@@ -92,6 +136,9 @@ class Store(Protocol):
     def remove(self, table: str, key: str) -> None: ...
 
     def items(self, table: str) -> dict[str, str]: ...
+
+    def count(self, owner: str, more: Counts) -> None:
+        """Add to the totals that `counts.py` describes. Retention leaves them alone."""
 
     def expire(self, before: float) -> None:
         """Drop the expiring values that were written before that time."""

@@ -17,7 +17,7 @@ from moot_orchestrator.errors import DiskFull, StoreError
 from moot_orchestrator.findings.ledger import Entry, parsed
 from moot_orchestrator.records import Event, Question, Run, Step, Turn, Usage
 from moot_orchestrator.store import ledger_rows
-from moot_orchestrator.store.base import POSITION_STEP, Change, Documents, T
+from moot_orchestrator.store.base import POSITION_STEP, Change, Counts, Documents, T, tracing
 from moot_orchestrator.store.listing import EVERY_RUN, RunFilter, label
 from moot_orchestrator.store.migrations import FORMAT, LABELS_TABLE, pending
 
@@ -75,6 +75,7 @@ class SqliteStore(Documents):
         self._changed = threading.Condition()
         self._within = False
         self._open()
+        self.observers = tracing()
 
     @_making_room
     def _open(self) -> None:
@@ -148,7 +149,11 @@ class SqliteStore(Documents):
     def update(
         self, run: Run, ask: Iterable[tuple[Step, Question]] = (), result: str | None = None
     ) -> Run | None:
-        return self._update(run, list(ask), result)
+        new = self._update(run, list(ask), result)
+        if new and new.is_over:
+            for observer in self.observers:
+                observer.run_ended(new)
+        return new
 
     @_making_room
     def _update(self, run: Run, ask: list[tuple[Step, Question]], result: str | None) -> Run | None:
@@ -182,8 +187,14 @@ class SqliteStore(Documents):
         rows = self._rows("SELECT record FROM steps WHERE run = ? ORDER BY rowid", run_id)
         return [Step.model_validate_json(record) for (record,) in rows]
 
-    @_making_room
     def record(self, run_id: str, step: Step, turns: Sequence[Turn] = ()) -> bool:
+        recorded = self._record(run_id, step, turns)
+        for observer in self.observers if recorded and step.ended else ():
+            observer.step_ended(run_id, step, turns)
+        return recorded
+
+    @_making_room
+    def _record(self, run_id: str, step: Step, turns: Sequence[Turn]) -> bool:
         with self._transaction():
             query = "SELECT record FROM steps WHERE run = ? AND id = ? AND NOT ended"
             if not (rows := self._rows(query, run_id, step.id)):
@@ -252,6 +263,25 @@ class SqliteStore(Documents):
         return dict(self._rows("SELECT key, value FROM items WHERE name = ?", table))
 
     @_making_room
+    def count(self, owner: str, more: Counts) -> None:
+        # Only a server counts, so a review on a laptop does not import this.
+        from moot_orchestrator.store import counts
+
+        scope = counts.scope(owner, more)
+        with self._transaction():
+            if self.get(counts.SCOPES, scope) is None:
+                [(known,)] = self._rows("SELECT count(*) FROM items WHERE name = ?", counts.SCOPES)
+                if len(scope) <= counts.MAX_SCOPE_LENGTH and known < counts.MAX_SCOPES:
+                    self.put(counts.SCOPES, scope, "")
+                else:
+                    scope = counts.OVERFLOW
+            self._db.executemany(
+                "INSERT INTO items VALUES (?, ?, ?, NULL) "
+                "ON CONFLICT (name, key) DO UPDATE SET value = value + excluded.value",
+                [(counts.TABLE, f"{scope}\t{name}", n) for name, n in more.amounts.items()],
+            )
+
+    @_making_room
     def expire(self, before: float) -> None:
         """Drop the expiring values written before that time, and give back free space."""
         self._rows("DELETE FROM items WHERE written < ?", before)
@@ -259,6 +289,8 @@ class SqliteStore(Documents):
             self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint")
 
     def close(self) -> None:
+        for observer in self.observers:
+            observer.close()
         with self._changed:
             self._db.close()
 
