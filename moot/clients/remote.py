@@ -18,7 +18,7 @@ from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest,
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.engine.status import Status
-from moot_orchestrator.errors import ConfigError, MootError, NotFound, StoreError
+from moot_orchestrator.errors import ConfigError, InputError, MootError, NotFound, StoreError
 from moot_orchestrator.findings.ledger import Entry
 from moot_orchestrator.records import Budget, Event, Offer, Record, Run, Snapshot
 from moot_orchestrator.results import Dismissal, Finding, Report
@@ -68,8 +68,16 @@ class RemoteClient:
         return self._get(Status, "/status")
 
     def submit(self, submission: Submission) -> Run:
-        if submission.snapshot:
-            self._upload(submission.snapshot, submission.remote)
+        if snapshot := submission.snapshot:
+            theirs = self._get(list[str], f"{_project(snapshot.project)}/snapshots")
+            try:
+                self._upload(snapshot, submission.remote, theirs)
+                return self._post(Run, "/runs", submission)
+            except InputError as error:
+                # Of several servers, the one that was asked may hold trees that the next lacks.
+                if not theirs or isinstance(error, wire.TooLarge):
+                    raise
+                self._upload(snapshot, submission.remote, [])
         return self._post(Run, "/runs", submission)
 
     def run(self, name: str) -> Run:
@@ -148,9 +156,8 @@ class RemoteClient:
             raise NotFound(f"There is no run {name!r}; `moot runs` lists them.")
         return f"/runs/{name}"
 
-    def _upload(self, snapshot: Snapshot, remote: str) -> None:
+    def _upload(self, snapshot: Snapshot, remote: str, theirs: list[str]) -> None:
         home = f"{_project(snapshot.project)}/snapshots"
-        theirs = self._get(list[str], home)
         if {snapshot.tree, snapshot.base_tree} <= set(theirs):
             return
         since = None

@@ -243,6 +243,7 @@ def _receive(caller: Caller, snapshot: Snapshot, pack: IO[bytes]) -> None:
     chunks: Iterator[bytes] = iter(lambda: pack.read(CHUNK), b"")
     held = held_trees(caller, snapshot.project)
     caller.server.vault.receive(snapshot, chunks, only=held)
+    caller.server.runner.share(snapshot)
     caller.client.projects.own(snapshot)
     trees = [snapshot.tree, snapshot.base_tree, *held]
     latest = json.dumps(list(dict.fromkeys(trees))[:REMEMBERED_TREES])
@@ -283,7 +284,8 @@ def _check_submission(caller: Caller, submission: Submission) -> None:
         if not re.fullmatch(PROJECT, snapshot.project):
             raise InputError("A project's id is up to 64 letters and digits.")
         owners = map(caller.client.projects.owners, (snapshot.tree, snapshot.base_tree))
-        if not (server.vault.has(snapshot) and all(snapshot.project in each for each in owners)):
+        held = server.runner.detached or server.vault.has(snapshot)
+        if not (held and all(snapshot.project in each for each in owners)):
             raise InputError("The server lacks this run's snapshot. Upload it, and submit again.")
 
 

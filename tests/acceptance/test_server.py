@@ -8,8 +8,14 @@ import sys
 
 import pytest
 
+from moot.clients.base import Submission
+from moot.clients.remote import RemoteClient
+from moot_orchestrator.changes.snapshot import freeze
+from moot_orchestrator.changes.vault import Vault
+from moot_orchestrator.config.settings import Settings
 from tests.acceptance import test_diagnose
 from tests.support.cluster import until
+from tests.support.gate_faults import beside
 from tests.support.server import Server
 
 AGENT = """
@@ -181,3 +187,29 @@ def test_a_port_that_is_taken_is_reported(local):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = local("serve", "--port", taken.getsockname()[1])
     assert (done.code, "--port" in done.err, done.out) == (2, True, "")
+
+
+@pytest.mark.parametrize("moot", ["cluster"], indirect=True)
+def test_a_clients_requests_may_each_reach_another_server(moot, monkeypatch):
+    moot.script(AGENT)
+    with Server(moot) as first:
+        run = moot.json(*REVIEW).report["run"]
+        second = beside(first, moot)
+        settings = Settings(url=first.url, token=first.tokens["ann"])
+        client = RemoteClient(settings, Vault(moot.state / "snapshots"))
+        stored, send = client.run(run), client._request
+
+        def spread(method, path, **options):
+            return send(
+                method, path if method == "GET" else f"{second.url}/api/v1{path}", **options
+            )
+
+        monkeypatch.setattr(client, "_request", spread)
+        moot.repo.write({"notes.txt": "More\n"})
+        snapshot = freeze(Vault(moot.state / "snapshots"), moot.repo.path).snapshot
+        for each in (stored.snapshot, snapshot):
+            again = Submission(flow="changeset", input=client.input(run), snapshot=each)
+            assert client.submit(again).snapshot == each
+        client.close()
+        second.http.close()
+        second.stop()

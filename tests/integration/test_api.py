@@ -85,7 +85,12 @@ def test_every_route_but_health_and_sign_in_needs_a_token(idle):
         for headers in wrong
         if server.http.request(method, path, headers=headers, content="{").status_code != 401
     }
-    assert let_in == {"/healthz", "/signin", "/hooks/last"}  # A webhook has its signature.
+    signing = {
+        "/signin",
+        "/signout",
+        *(f"/signin/last{rest}" for rest in ("", "/callback", "/token")),
+    }
+    assert let_in == {"/healthz", "/hooks/last", *signing}  # A webhook has its signature.
     assert server.http.get("/healthz").text == "ok\n"
     document = server.api("GET", "/openapi.json").json()
     assert document["paths"]["/api/v1/runs"]["post"]["security"] == [{"HTTPBearer": []}]

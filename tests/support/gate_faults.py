@@ -372,7 +372,7 @@ def _repeated(comments, statuses):
         yield from (f"{head} got twice: {a}" for a, b in itertools.pairwise(given) if a == b)
 
 
-def _beside(first, moot):
+def beside(first, moot):
     """A second server on the same store. With Redis, the two share no folder."""
     second = copy.copy(first)
     second.port, second.log = free_port(), moot.folder / "second.log"
@@ -395,7 +395,7 @@ def trial(moot, gitea, seed):
     moot.keys |= gitea.keys()
     with (
         Server(moot) as first,
-        _beside(first, moot) as second,
+        beside(first, moot) as second,
         contextlib.closing(Relay([first, second], seed)) as relay,
     ):
         project.hook(f"{relay.url}/hooks/home")

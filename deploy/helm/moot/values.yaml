@@ -41,7 +41,7 @@ server:
   # A Secret of variables that only servers get: the forge's token, the webhook's secret and the
   # OAuth client's secret, under the names that [forges] gives them.
   keysSecret: ""
-  replicas: 1
+  replicas: 2
   resources:
     requests: {cpu: 250m, memory: 512Mi}
     limits: {memory: 2Gi}

@@ -49,6 +49,9 @@ class ClusterRunner:
         if run.snapshot:
             self._snapshots.send(run.snapshot)
 
+    def share(self, snapshot: Snapshot) -> None:
+        self._snapshots.send(snapshot)
+
     def launch(self, run: Run) -> None:
         """There is nothing to do, because storing the run has already told the workers."""
 

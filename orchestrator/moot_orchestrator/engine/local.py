@@ -123,6 +123,9 @@ class LocalRunner:
             )
         self._performer.admit(run)
 
+    def share(self, snapshot: Snapshot) -> None:
+        """Servers without a cluster share their vault."""
+
     def status(self) -> Status:
         return Status()
 

@@ -25,6 +25,9 @@ class Runner(Protocol):
     def admit(self, run: Run) -> None:
         """Make ready for a run that is about to start or go on: send its snapshot, or refuse."""
 
+    def share(self, snapshot: Snapshot) -> None:
+        """Put an upload where every server finds it, as its run may be submitted to another."""
+
     def launch(self, run: Run) -> None:
         """See that a stored, running run is advanced to its end or next pause. Does not wait."""
 

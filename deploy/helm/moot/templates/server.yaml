@@ -46,8 +46,6 @@ spec:
     {{- include "moot.labels" $server | nindent 4 }}
   ports:
     - {name: http, port: 8700, targetPort: http}
-  # An upload stays on the disk of the server that took it, until the run is submitted there.
-  sessionAffinity: ClientIP
 ---
 {{ include "moot.disruptionBudget" $server }}
 {{- with .Values.ingress }}
