@@ -1,13 +1,15 @@
 """Reviews on a cluster while its parts are killed, cut off and starved. Nothing may be lost.
 
-    python -m benchmarks.chaos [--seed 1] [--runs 200] [--faults 50]
+    python -m benchmarks.chaos [--seed 1] [--runs 200] [--faults 50] [--sentinel]
 
 The seed fixes the runs and the faults. Two faults go on at once, so their timing varies. One run
 in four has seats that object, and must end in REVISE. The small disks need the right to mount.
+With --sentinel, Redis is three servers under three Sentinels, and fails over instead of restarting.
 """
 
 import argparse
 import itertools
+import os
 import random
 import shutil
 import signal
@@ -33,6 +35,9 @@ SLOTS = 4
 HARMFUL = ("kill_worker", "kill_while_starting", "freeze_worker", "cut_off_worker", "fill_disk")
 OF_A_WORKER = (*HARMFUL, "drain_worker", "set_clock")
 OF_THE_REST = ("kill_redis", "fill_redis", "delete_queues", "kill_submitter")
+ROLLING = "restart_all"
+UNDER_SENTINEL = {"kill_redis": "kill_primary", "cut_off_worker": "demote_primary"}
+"""What replaces a fault there. No cable can be cut, since Sentinel gives the primary's address."""
 
 
 class Chaos:
@@ -43,28 +48,32 @@ class Chaos:
             rig.enter_context(SmallDisk(rig.folder / f"disk-{n}")) for n in range(WORKERS)
         ]
         self.clocks = [0] * WORKERS
+        self.release = 1
         self.workers = [self.start(place) for place in range(WORKERS)]
         self.locks = defaultdict(threading.Lock)
         self.harmed = defaultdict(list)
-        """For each worker's name, the times between which it could not keep a lease."""
+        """For each worker's name, the times between which it could not keep a lease, and why."""
         self.runs = []
+        self.paid_twice = Counter()
         self.deleted_messages = 0
 
     def start(self, place):
         cluster = self.rig.cluster
         url = cluster.url.replace(f":{cluster.port}/", f":{self.cables[place].port}/")
         env = {"MOOT_REDIS_URL": url, "MOOT_STATE_DIR": self.disks[place].path / "state"}
-        return self.rig.worker(SLOTS, env=env | wrong_clock(self.clocks[place]))
+        env |= wrong_clock(self.clocks[place])
+        return self.rig.worker(SLOTS, env=env, version=f"0.{self.release}.0")
 
     def fault(self, name, place, seconds):
-        with self.locks[place if name in OF_A_WORKER else "redis"]:
+        shared = name if name == ROLLING else "redis"
+        with self.locks[place if name in OF_A_WORKER else shared]:
             worker, began = self.workers[place], time.time()
             getattr(self, name)(place, seconds)
             with (self.rig.folder / "faults.log").open("a") as log:
                 clock = time.strftime("%T", time.gmtime(began))
                 print(clock, name, worker.name, f"{time.time() - began:.1f} s", file=log)
             if name in HARMFUL:
-                self.harmed[worker.name].append((began, time.time()))
+                self.harmed[worker.name].append((began, time.time(), name))
         time.sleep(seconds / 2)
 
     def kill_worker(self, place, seconds):
@@ -89,13 +98,21 @@ class Chaos:
         self.disks[place].clear()
 
     def fill_redis(self, place, seconds):
-        with full_redis(self.rig.cluster.url):
+        redis = self.rig.cluster.redis
+        with full_redis(getattr(redis, "primary", redis).url):
             time.sleep(seconds)
 
     def drain_worker(self, place, seconds):
         self.workers[place].terminate()
         assert self.workers[place].wait(120) == 0, self.workers[place].log()
         self.replace(place, 0)
+
+    def restart_all(self, place, seconds):
+        """An upgrade: each worker in turn is replaced by one of the next version."""
+        self.release += 1
+        for each in range(WORKERS):
+            with self.locks[each]:
+                self.drain_worker(each, 0)
 
     def replace(self, place, seconds):
         time.sleep(seconds)
@@ -116,6 +133,20 @@ class Chaos:
         self.rig.cluster.kill_redis()
         time.sleep(seconds)
         self.rig.cluster.start_redis()
+
+    def kill_primary(self, place, seconds):
+        old = self.rig.cluster.redis.fail_over()
+        time.sleep(seconds)
+        old.start()
+        self.rig.cluster.redis.settle()
+
+    def demote_primary(self, place, seconds):
+        """The old primary goes on taking writes, until Sentinel makes it a replica."""
+        redis = self.rig.cluster.redis
+        old = redis.primary
+        until(lambda: redis.ask("failover"))
+        until(lambda: redis.primary is not old)
+        redis.settle()
 
     def delete_queues(self, place, seconds):
         """A message is in its queue only for a moment, so those that come next are taken too."""
@@ -185,11 +216,15 @@ class Chaos:
                 )
                 if turns[step.seat] > len(claims):
                     unclaimed.append((run, step.id))
-                rerun += [
-                    (run, step.id, worker)
-                    for (start, worker), (again, _) in itertools.pairwise(claims)
-                    if not any(began < again and start < end for began, end in self.harmed[worker])
-                ]
+                causes = []
+                for (start, worker), (again, _) in itertools.pairwise(claims):
+                    harms = self.harmed[worker]
+                    met = [name for began, end, name in harms if began < again and start < end]
+                    causes.append(met[-1] if met else "no fault of its worker")
+                    if not met:
+                        rerun.append((run, step.id, worker))
+                # A claim that was lost before its turn began cost nothing.
+                self.paid_twice.update(causes[: max(turns[step.seat] - 1, 0)])
         time.sleep(2 * LEASE)
         return {
             "false approvals": green,
@@ -207,14 +242,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for flag, default in {"--seed": 1, "--runs": 200, "--faults": 50}.items():
         parser.add_argument(flag, type=int, default=default)
+    parser.add_argument("--sentinel", action="store_true")
     arguments = parser.parse_args()
     dice, started = random.Random(arguments.seed), time.monotonic()
-    names = list(itertools.islice(itertools.cycle(OF_A_WORKER + OF_THE_REST), arguments.faults))
+    kinds = (*OF_A_WORKER, *OF_THE_REST, ROLLING)
+    if arguments.sentinel:
+        kinds = [UNDER_SENTINEL.get(name, name) for name in kinds]
+    names = list(itertools.islice(itertools.cycle(kinds), arguments.faults))
     dice.shuffle(names)
     faults = [(name, dice.randrange(WORKERS), dice.uniform(0.5, 2 * LEASE)) for name in names]
 
     folder = tempfile.mkdtemp(prefix="moot-chaos-")
-    with Rig(folder, LEASE) as rig:
+    sentinel = {"replicas": 2, "sentinels": 3, "down_after": 2} if arguments.sentinel else None
+    with Rig(folder, LEASE, sentinel=sentinel) as rig:
         chaos, over = Chaos(rig), threading.Event()
         users = [rig.user(f"user{n}") for n in range(4)]
         threading.Thread(target=chaos.release_turns, args=(arguments.seed, over)).start()
@@ -233,8 +273,9 @@ def main():
         refused = sum(len(worker.events("late result refused")) for worker in rig.cluster.workers)
 
     print(f"Seed {arguments.seed}, {time.monotonic() - started:.0f} s: {dict(Counter(names))}")
-    print(f"{len(chaos.runs)} runs, {len(faults)} faults, {steps} steps")
-    print(f"{turns - steps} turns were paid for twice")
+    load = os.getloadavg()[0]
+    print(f"{len(chaos.runs)} runs, {len(faults)} faults, {steps} steps; load average {load:.1f}")
+    print(f"{turns - steps} turns were paid for twice: {dict(chaos.paid_twice)}")
     print(f"{refused} late results refused, {chaos.deleted_messages} messages deleted")
     for problem, cases in found.items():
         print(f"{'MISSED' if cases else 'met   '} {problem}: {len(cases)} (target 0)", *cases)

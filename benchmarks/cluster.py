@@ -13,8 +13,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
+from moot_orchestrator.store.redis_link import Link
 from tests.support.cluster import until
 from tests.support.cluster_runs import Rig
 from tests.support.launch import MOOT, PATH
@@ -51,10 +53,15 @@ def review(rig, steps, agent):
     return seconds, sum(after[2:4]) - sum(before[2:4])
 
 
-def cpu(process):
-    """Its own CPU seconds, without the sandboxes that it started."""
+def cpu(process, children=False):
+    """Its own CPU seconds, or those of the sandboxes that it started."""
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, fields[13:15] if children else fields[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
+def round_trips(rig):
+    with closing(Link(rig.cluster.url)) as link:
+        return link.info()["total_reads_processed"]
 
 
 def megabytes(process):
@@ -89,7 +96,21 @@ def judge(figure, value, limit):
 def throughput(rig, worker, scale):
     steps = SLOTS * max(round(10 * scale), 1)
     ideal = steps / SLOTS * SECONDS
-    seconds, _ = review(rig, steps, "slow")
+    before = cpu(worker), cpu(worker, children=True), round_trips(rig)
+    submitted = time.time()
+    seconds, submitter = review(rig, steps, "slow")
+    after = cpu(worker), cpu(worker, children=True), round_trips(rig)
+    own, sandbox, trips = ((new - old) / steps for old, new in zip(before, after, strict=True))
+    ended = rig.ann.ended(rig.ann.client.runs(1)[0].id)
+    first, last = min(s.started for s in ended), max(s.started + s.seconds for s in ended)
+    print(
+        f"       {first - submitted:.2f} s to the first step, {last - first:.2f} s of steps, "
+        f"{submitted + seconds - last:.2f} s to the report; load average {os.getloadavg()[0]:.1f}\n"
+        f"       a step: {sum(s.seconds for s in ended) / steps:.3f} s, {trips:.1f} round trips; "
+        f"CPU: worker {own * 1000:.1f} ms, sandbox {sandbox * 1000:.1f} ms, "
+        f"submitter {submitter / steps * 1000:.1f} ms",
+        flush=True,
+    )
     plain = plain_celery(rig, steps)
     return judge(
         f"{steps} steps of {SECONDS} s on {SLOTS} slots: {seconds:.1f} s, {seconds / ideal:.2f} "

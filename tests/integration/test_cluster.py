@@ -181,22 +181,13 @@ def test_a_second_snapshot_sends_only_what_changed_and_old_ones_expire(rig, monk
         assert kept == {"format", "workers", "seen", "wake", "served", "clock"}
 
 
-def test_without_a_worker_or_with_one_of_another_version_nothing_starts(rig):
+def test_without_a_worker_for_its_flow_no_run_starts(rig):
     with pytest.raises(ConfigError, match="No worker is running"):
         rig.ann.submit(1, Offer(name="desk", queue="desk"))
     assert "No worker is running" in moot(rig, "workers").stdout
-    worker = rig.worker()
+    rig.worker()
     with pytest.raises(ConfigError, match="No worker has the flow 'mine'"):
         rig.ann.client.submit(rig.ann.submission(1).but(flow="mine"))
-    record = rig.cluster.status().workers[0].but(version="9.9.0").model_dump_json()
-    worker.kill()
-    worker.wait()
-    with closing(Link(rig.cluster.url)) as link:
-        link.call("HSET", "workers", *link.call("HKEYS", "workers"), record)
-    with pytest.raises(ConfigError, match=r"Install a 9\.9 release"):
-        rig.ann.submit(1)
-    refused = moot(rig, "worker")
-    assert (refused.returncode, "runs Moot 9.9.0" in refused.stderr) == (2, True)
     assert rig.ann.client.runs() == []
 
 

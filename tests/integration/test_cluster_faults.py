@@ -16,6 +16,8 @@ from tests.support.cluster_runs import Cable, Rig, leftovers
 from tests.support.launch import PATH, start_moot
 
 LEASE = 3
+SHORT_LEASE = 1.5
+"""For a worker that stays connected, and so keeps its steps for three leases."""
 
 
 @pytest.fixture
@@ -64,7 +66,25 @@ def test_a_run_goes_on_when_its_submitter_is_killed(rig):
     ends_well(rig, rig.ann.client.runs()[0].id, ["desk"])
 
 
+def test_a_silent_worker_keeps_its_step_past_a_lease_only_while_it_is_connected(rig):
+    rig.lease = 60
+    frozen = rig.worker()
+    rig.ann.submit(1)
+    rig.desk.expect(1)
+    with closing(Link(rig.cluster.url)) as link, link.guarded() as client:
+        until(lambda: client.pubsub_channels())
+        frozen.send_signal(signal.SIGSTOP)
+        (job,) = link.call("ZRANGE", "leases", 0, -1)
+        other, status = Jobs(link, "other", 60), rig.cluster.status().workers[0]
+        other.beat(status, {})
+        link.call("ZADD", "leases", link.now() - 60, job)
+        assert other.reap() == []
+        frozen.kill()
+        assert len(until(other.reap)) == 1
+
+
 def test_the_late_result_of_a_frozen_worker_is_refused(rig):
+    rig.lease = SHORT_LEASE
     frozen = rig.worker()
     run = rig.ann.submit(1)
     (first,) = rig.desk.expect(1)
@@ -78,6 +98,7 @@ def test_the_late_result_of_a_frozen_worker_is_refused(rig):
 
 
 def test_a_frozen_worker_keeps_a_turn_that_nobody_took_over(rig):
+    rig.lease = SHORT_LEASE
     frozen = rig.worker()
     run = rig.ann.submit(1)
     rig.desk.expect(1)
@@ -90,6 +111,7 @@ def test_a_frozen_worker_keeps_a_turn_that_nobody_took_over(rig):
 
 
 def test_a_worker_that_is_cut_off_stops_its_stale_turn_when_it_is_back(rig):
+    rig.lease = SHORT_LEASE
     with Cable(rig.cluster.port) as cable:
         url = rig.cluster.url.replace(f":{rig.cluster.port}/", f":{cable.port}/")
         rig.worker(env={"MOOT_REDIS_URL": url})
@@ -183,6 +205,25 @@ def test_a_worker_that_comes_back_does_not_count_as_killed_by_its_step(rig):
         third = claim("third")
     assert [(each.losses, each.deaths) for each in (second, third)] == [(1, 1), (2, 1)]
     assert ends_well(rig, run, ["s0", "s1"])["s1"].worker == busy.name
+
+
+def test_a_run_goes_on_while_its_worker_is_replaced_by_a_newer_version(rig):
+    old = rig.worker(slots=1)
+    first = rig.ann.submit(1, prefix="a")
+    (visit,) = rig.desk.expect(1)
+    new = rig.worker(slots=1, version="0.10.0")
+    visit.released.set()
+    assert rig.ann.finish(first).verdict == "APPROVED"
+    run = rig.ann.submit(3)
+    rig.desk.expect(3)
+    old.terminate()
+    until(lambda: any(worker.draining for worker in rig.cluster.status().workers))
+    rig.desk.open = True
+    assert (rig.ann.finish(run).verdict, old.wait(60)) == ("APPROVED", 0)
+    assert sorted(rig.desk.seats()) == ["a0", "s0", "s1", "s2"]
+    assert {step.worker for step in rig.ann.ended(run)} == {old.name, new.name}
+    # It asked the first run's step. Every later replay was left to the newer version.
+    assert len(old.events("run advanced")) == 1
 
 
 def test_sigterm_drains_and_the_watcher_is_told_that_no_worker_is_left(rig):

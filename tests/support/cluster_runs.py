@@ -190,12 +190,12 @@ def leftovers(url):
 class Rig(ExitStack):
     """A cluster, a desk whose agent its workers offer, and a submitter."""
 
-    def __init__(self, folder, lease=30, redis_args=(), shared=None):
+    def __init__(self, folder, lease=30, redis_args=(), shared=None, sentinel=None):
         super().__init__()
         self.folder, self.lease = Path(folder), lease
         self.desk = self.enter_context(Desk())
         self.cluster = self.enter_context(
-            Cluster(self.folder / "cluster", redis_args, shared=shared)
+            Cluster(self.folder / "cluster", redis_args, shared=shared, sentinel=sentinel)
         )
         self.ann = self.user("ann")
 

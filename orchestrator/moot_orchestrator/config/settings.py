@@ -37,7 +37,7 @@ class Settings(BaseSettings):
     state_dir: Path = Field(default_factory=_state_folder)
     """Where runs and snapshots are kept. On Linux it is `~/.local/state/moot` by default."""
     redis_url: str | None = Field(default=None, repr=False)
-    """Use the cluster at this `redis://`, `rediss://` or `unix://` address."""
+    """Use the cluster at this `redis://`, `rediss://`, `redis+sentinel://` or `unix://` address."""
     lease_seconds: float = Field(default=30, ge=1)
     """How long a silent worker keeps its steps."""
     user: str = Field(default_factory=_login)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from moot_orchestrator import VERSION
 from moot_orchestrator.changes.records import Tree
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.config.settings import Settings
@@ -84,7 +83,7 @@ class ClusterRunner:
         """There is nothing to stop, because runs go on in the workers."""
 
     def _workers(self) -> list[WorkerStatus]:
-        """The workers that take new work. Raises if there is none, or if their version differs."""
+        """The workers that take new work. Raises if there is none."""
         listed = read_status(self._link).workers
         workers = [worker for worker in listed if worker.takes_work]
         if not workers and (aside := _aside(listed)):
@@ -93,11 +92,6 @@ class ClusterRunner:
             raise ConfigError(
                 f"No worker is running on the cluster at {self._link.where}. Start one with "
                 "`moot worker`, or unset MOOT_REDIS_URL and MOOT_URL to run on this machine."
-            )
-        if _series(theirs := workers[0].version) != _series(VERSION):
-            raise ConfigError(
-                f"The workers run Moot {theirs}, and this is Moot {VERSION}. "
-                f"Install a {_series(theirs)} release here, or upgrade the workers."
             )
         return workers
 
@@ -148,6 +142,8 @@ def redis_warnings(link: Link) -> tuple[str, ...]:
         found.append("a restart of Redis would lose runs; set appendonly yes")
     if info.get("maxmemory_policy", "noeviction") != "noeviction":
         found.append("Redis may evict runs; set maxmemory-policy noeviction")
+    if link.primary and not info.get("connected_slaves", 1):
+        found.append("Redis has no replica, so a fail-over would lose what is written now")
     if (most := info.get("maxmemory")) and (share := info["used_memory"] / most) >= NEARLY_FULL:
         found.append(
             f"Redis uses {share:.0%} of its maxmemory; raise that, or delete old runs with "
@@ -166,7 +162,3 @@ def _refusal(link: Link) -> str:
 
 def _aside(workers: Sequence[WorkerStatus]) -> str:
     return " ".join(f"{w.name} has stepped aside: {w.problem}." for w in workers if w.problem)
-
-
-def _series(version: str) -> str:
-    return ".".join(version.split(".")[:2])

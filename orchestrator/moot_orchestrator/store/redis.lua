@@ -6,7 +6,7 @@
 --   format                 string  the format version
 --   runs, ids              zsets   run ids by when they were stored (their position), and by name
 --   labels                 hash    run id -> the two lines by which it is found; see listing.py
---   run:ID                 hash    record, revision, state, generation, flow, user, and what it spent
+--   run:ID                 hash    record, revision, state, generation, flow, user, owner, what it spent
 --   run:ID:documents       hash    input, result, question/STEP, turns/STEP; compressed
 --   run:ID:steps           hash    step id -> record
 --   run:ID:order           list    step ids, as they were asked
@@ -15,6 +15,8 @@
 --   run:ID:replayers       set     the workers that began its replay, while the run is due
 --   run:ID:declined        set     the workers that failed at it for a reason of their own
 --   table:NAME             hash    small records; "expiring" is the zset of [NAME,KEY] by age
+--   table:counts           hash    totals for the metrics, never pruned; see counts.py
+--   table:counted_scopes   hash    the owners and subjects that have totals of their own
 --   ledger:PROJECT         hash    number -> entry, counted from 1; never pruned
 --   ledger:PROJECT:tags    hash    tag -> the numbers of the entries that have it
 --   snapshot:NAME          hash    a git pack in numbered chunks, and the snapshots it builds on
@@ -35,6 +37,7 @@
 --   deadlines              zset    running runs, by their deadline
 --   workers, seen          hash and zset: each worker's record, and when it is taken for dead
 --   wake                   stream  its last entry changes when there may be work
+--   worker:ID              channel its worker subscribes, so that Redis knows if it is connected
 --   celery:QUEUE           list    Celery's messages. They carry ids only, and may be lost.
 
 local time = redis.call('TIME')
@@ -59,6 +62,22 @@ end
 local function write_step(run, step, record)
   call('HSET', 'run:' .. run .. ':steps', step, record)
   announce(run, 'step', record)
+end
+
+-- Called within the write that it counts, so that a repeated or refused write adds nothing.
+local function add_totals(owner, counts)
+  if not (owner and counts) then return end
+  local scope = owner .. '\t' .. counts.subject
+  if call('HEXISTS', 'table:counted_scopes', scope) == 0 then
+    if #scope <= counts.longest and call('HLEN', 'table:counted_scopes') < counts.most then
+      call('HSET', 'table:counted_scopes', scope, '')
+    else
+      scope = counts.overflow
+    end
+  end
+  for name, amount in pairs(counts.amounts) do
+    call('HINCRBYFLOAT', 'table:counts', scope .. '\t' .. name, amount)
+  end
 end
 
 local function wake()
@@ -156,7 +175,7 @@ end
 
 local function write_run(run, record)
   call('HSET', 'run:' .. run.id, 'record', record, 'revision', run.revision, 'state', run.state,
-    'generation', run.generation, 'flow', run.flow, 'user', run.user)
+    'generation', run.generation, 'flow', run.flow, 'user', run.user, 'owner', run.owner)
   call('HSET', 'labels', run.id, run.label)
   if run.state == 'running' and run.deadline ~= cjson.null then
     call('ZADD', 'deadlines', run.deadline, run.id)
@@ -190,6 +209,25 @@ local function left_to_others(run, queue, worker)
   return false
 end
 
+local function sortable(version)
+  return (version:gsub('%d+', function(digits) return ('0'):rep(20 - #digits) .. digits end))
+end
+
+-- During an upgrade only the newest version replays, or two could ask a run's steps by turns.
+local function left_to_newer(run, flow, worker)
+  local own = call('HGET', 'workers', worker)
+  if not own then return false end
+  local version = sortable(cjson.decode(own).version)
+  for _, id in ipairs(call('ZRANGEBYSCORE', 'seen', now, '+inf')) do
+    local other = cjson.decode(call('HGET', 'workers', id))
+    if sortable(other.version) > version and takes(other, flow .. '/*')
+      and call('SISMEMBER', 'run:' .. run .. ':declined', id) == 0 then
+      return true
+    end
+  end
+  return false
+end
+
 local operations = {}
 
 function operations.create(run, record, input)
@@ -217,6 +255,7 @@ function operations.update(run, record, result)
   if #ARGV > 4 then wake() end
   if result ~= '' then call('HSET', key .. ':documents', 'result', result) end
   write_run(run, record)
+  add_totals(run.owner, run.counts)
   return 1
 end
 
@@ -276,6 +315,7 @@ function operations.record(step, record, turns)
   write_step(step.run, step.id, record)
   if step.ended then
     call('HSET', key .. ':documents', 'turns/' .. step.id, turns)
+    add_totals(call('HGET', key, 'owner'), step.counts)
     if job then drop(job) end
     if call('SREM', key .. ':open', step.id) == 1 then mark_due(step.run) end
   elseif job then
@@ -382,27 +422,46 @@ function operations.beat(worker, record)
   return stop
 end
 
+-- A dead process's connection closes. A silent worker that is still connected may only be frozen
+-- or cut off, and has paid for its turns, so they are begun again only after three leases.
+local function may_return(job, seconds_over, lease)
+  return job.state == 'held' and wanted(job) and seconds_over < 2 * lease
+    and redis.call('PUBSUB', 'NUMSUB', 'moot:worker:' .. job.worker)[2] > 0
+end
+
 -- Put back the jobs whose lease has run out. Returns the run and step of each that was held.
 -- It goes by the time of this worker's last beat: if Redis has stalled since, nobody could renew.
 function operations.reap(worker)
   local lost, beat = {}, (call('ZSCORE', 'seen', worker.id) or 0) - worker.lease
   for _, name in ipairs(call('ZRANGEBYSCORE', 'leases', '-inf', beat)) do
     local job = read('job:' .. name)
-    if job.state == 'held' then
-      job.losses = job.losses + 1
-      lost[#lost + 1] = { job.run, job.step }
-    end
-    if wanted(job) then
-      if job.state == 'held' then write_step(job.run, job.step, job.queued) end
-      move(job, 'waiting')
-      wake()
-    else
-      drop(job)
+    if not may_return(job, beat - call('ZSCORE', 'leases', name), worker.lease) then
+      if job.state == 'held' then
+        job.losses = job.losses + 1
+        lost[#lost + 1] = { job.run, job.step }
+      end
+      if wanted(job) then
+        if job.state == 'held' then write_step(job.run, job.step, job.queued) end
+        move(job, 'waiting')
+        wake()
+      else
+        drop(job)
+      end
     end
   end
   for _, id in ipairs(call('ZRANGEBYSCORE', 'seen', '-inf', beat)) do operations.retire(id) end
   call('ZREMRANGEBYSCORE', 'throttled', '-inf', now)
   return lost
+end
+
+-- Celery's messages may be lost, so have them sent again now. One that arrives twice does no harm.
+function operations.resend()
+  for _, name in ipairs(call('ZRANGE', 'leases', 0, -1)) do
+    if call('HGET', 'job:' .. name, 'state') == 'sent' then
+      move(read('job:' .. name), 'waiting')
+      wake()
+    end
+  end
 end
 
 function operations.retire(worker)
@@ -419,7 +478,8 @@ end
 function operations.take_due(worker)
   for _, flow in ipairs(worker.flows) do
     for _, id in ipairs(call('ZRANGEBYSCORE', 'due:' .. flow, '-inf', now, 'LIMIT', 0, 20)) do
-      if not left_to_others(id, flow .. '/*', worker.id) then
+      if not left_to_others(id, flow .. '/*', worker.id)
+        and not left_to_newer(id, flow, worker.id) then
         call('ZADD', 'due:' .. flow, now + worker.lease, id)
         local replayers, deaths = 'run:' .. id .. ':replayers', 0
         for _, other in ipairs(call('SMEMBERS', replayers)) do
@@ -488,6 +548,14 @@ function operations.put(entry, value)
   else
     call('ZREM', 'expiring', entry.expiring)
   end
+end
+
+function operations.remove(entry)
+  call('HDEL', 'table:' .. entry.table, entry.key)
+end
+
+function operations.count(counts, owner)
+  add_totals(owner, counts)
 end
 
 function operations.look(entry)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from moot_orchestrator.findings.ledger import Entry, parsed
 from moot_orchestrator.records import Event, Offer, Question, Run, Step, Turn, Usage
-from moot_orchestrator.store import ledger_rows
-from moot_orchestrator.store.base import POSITION_STEP, Change, Documents, T
+from moot_orchestrator.store import counts, ledger_rows
+from moot_orchestrator.store.base import POSITION_STEP, Change, Counts, Documents, T, tracing
 from moot_orchestrator.store.listing import EVERY_RUN, RunFilter, label
 from moot_orchestrator.store.redis_link import Link
 
@@ -30,6 +30,7 @@ def queue_agent(queue: str) -> str:
 class RedisStore(Documents):
     def __init__(self, url: str, patience: float = 0) -> None:
         self.link = Link(url, patience)
+        self.observers = tracing()
 
     def now(self) -> float:
         return self.link.now()
@@ -67,7 +68,11 @@ class RedisStore(Documents):
         for step, question in ask:
             queue = queue_name(run.flow, _destination(question.seat.agent))
             values += [step.id, queue, step.model_dump_json(), _zip(question.model_dump_json())]
-        return new if self.link.script("update", _fields(new), *values) else None
+        if not self.link.script("update", _fields(new), *values):
+            return None
+        for observer in self.observers if new.is_over else ():
+            observer.run_ended(new)
+        return new
 
     def delete(self, run_id: str) -> None:
         self.link.script("delete", run_id)
@@ -82,7 +87,12 @@ class RedisStore(Documents):
         fields = {"run": run_id, "id": step.id, "ended": step.ended, "token": token}
         dumped = _zip(f"[{','.join(turn.model_dump_json() for turn in turns)}]")
         fields |= step.usage.model_dump()
-        return bool(self.link.script("record", fields, step.model_dump_json(), dumped))
+        if step.ended:
+            fields["counts"] = counts.for_lua(counts.of_step(step, turns))
+        recorded = bool(self.link.script("record", fields, step.model_dump_json(), dumped))
+        for observer in self.observers if recorded and step.ended else ():
+            observer.step_ended(run_id, step, turns)
+        return recorded
 
     def spent(self, run_id: str) -> Usage:
         read, written, priced = self.link.call(
@@ -114,7 +124,9 @@ class RedisStore(Documents):
         return None if value is None else str(value.decode())
 
     def put(self, table: str, key: str, value: str, expires: bool = False) -> None:
-        self.link.script("put", _entry(table, key) | {"expires": expires}, value)
+        # A paid reply is cached before it is spooled, so that must not wait for a replica.
+        entry = _entry(table, key) | {"expires": expires}
+        self.link.script("put", entry, value, vital=not expires)
 
     def change(self, table: str, key: str, change: Change[T]) -> T:
         entry = _entry(table, key)
@@ -125,17 +137,22 @@ class RedisStore(Documents):
                 return answer
 
     def remove(self, table: str, key: str) -> None:
-        self.link.call("HDEL", f"table:{table}", key)
+        self.link.script("remove", _entry(table, key))
 
     def items(self, table: str) -> dict[str, str]:
         stored = self.link.call("HGETALL", f"table:{table}")
         return {key.decode(): value.decode() for key, value in stored.items()}
+
+    def count(self, owner: str, more: Counts) -> None:
+        self.link.script("count", counts.for_lua(more), owner, vital=False)
 
     def expire(self, before: float) -> None:
         while self.link.script("expire", before):
             pass
 
     def close(self) -> None:
+        for observer in self.observers:
+            observer.close()
         self.link.close()
 
     def _fields(self, key: str, names: Sequence[object]) -> list[str]:
@@ -155,6 +172,9 @@ def _destination(agent: Offer) -> str:
 def _fields(run: Run) -> dict[str, object]:
     """What Lua needs to know of a run. It keeps only 14 digits of a number, so times are text."""
     fields = run.model_dump(include={"id", "flow", "user", "state", "revision", "generation"})
+    fields["owner"] = counts.owner_of(run)
+    if run.is_over:
+        fields["counts"] = counts.for_lua(counts.of_run(run))
     deadline = run.budget.deadline
     return fields | {"deadline": deadline and repr(deadline), "label": label(run).lines}
 

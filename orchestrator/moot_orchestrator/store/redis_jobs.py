@@ -67,12 +67,17 @@ class Jobs:
         """Renew leases by token. Returns the tokens whose turns must stop."""
         names = {token: f"{claim.run.id}/{claim.step.id}" for token, claim in held.items()}
         stop = self._link.script("beat", self._worker | {"held": names}, status.model_dump_json())
+        self._link.stay_subscribed(f"worker:{self._worker['id']}")
         return [token.decode() for token in stop]
 
     def reap(self) -> list[tuple[str, str]]:
         """Put back the jobs whose lease ran out. Returns the run and step of each begun one."""
         lost = self._link.script("reap", self._worker)
         return [(run.decode(), step.decode()) for run, step in lost]
+
+    def resend(self) -> None:
+        """Put back the jobs that were published and not claimed, without waiting for a lease."""
+        self._link.script("resend")
 
     def retire(self) -> None:
         self._link.script("retire", self._worker["id"])

@@ -1,5 +1,6 @@
 """The connection to Redis. `redis.lua` describes every key."""
 
+import functools
 import json
 import re
 import time
@@ -12,10 +13,12 @@ import redis
 from redis.backoff import ConstantBackoff, NoBackoff
 from redis.exceptions import ClusterError, MovedError, NoPermissionError, OutOfMemoryError
 from redis.retry import Retry
+from redis.sentinel import MasterNotFoundError
 
 from moot_orchestrator.errors import StoreError
 from moot_orchestrator.store import ledger_rows
 from moot_orchestrator.store.migrations import FORMAT, pending
+from moot_orchestrator.store.redis_sentinel import SCHEME, Primary
 
 FULL = (
     "Redis is full, so no run or step can start. Raise its maxmemory, or delete old runs with "
@@ -31,6 +34,11 @@ RETRY_SECONDS = 0.5
 NEW_WORK = {"create", "add_chunk", "admit", "room"}
 """The operations that a full Redis refuses. All others go on, so that replies are recorded, workers
 stay alive, and runs can be cancelled and deleted."""
+UNREPLICATED = {
+    *("clock", "room", "list", "look", "status", "queues", "overdue", "use_snapshot"),
+    *("beat", "reap", "resend", "admit", "take_due", "release_due", "throttle", "add_chunk"),
+}
+"""The operations that wait for no replica: they only read, or a fail-over may safely undo them."""
 _PATIENT = Retry(ConstantBackoff(RETRY_SECONDS), -1)
 
 
@@ -51,6 +59,12 @@ def _explained(error: Exception, where: str) -> StoreError:
     it, said = f"The Redis at {where}", str(error).rstrip(".")
     if isinstance(error, OutOfMemoryError):
         return RedisFull(FULL)
+    if isinstance(error, MasterNotFoundError):
+        # Its own message prints whole clients.
+        return RedisAway(
+            f"No Sentinel at {where} names a working primary. Unless a fail-over is under way, "
+            "check MOOT_REDIS_URL, and that the Sentinels have Redis's password or none."
+        )
     if isinstance(error, redis.AuthenticationError):
         return RedisAway(f"{it} refused the password. Check MOOT_REDIS_URL.")
     if isinstance(error, ClusterError | MovedError) or _CLUSTER_MODE.search(said):
@@ -61,7 +75,7 @@ def _explained(error: Exception, where: str) -> StoreError:
     if isinstance(error, NoPermissionError) or _NO_RIGHT.search(said):
         return RedisAway(
             f"{it} refused a command by its ACL: {said}. Give Moot's user the rights "
-            "`~moot:* +@all -@dangerous`."
+            "`~moot:* &moot:* +@all -@dangerous`."
         )
     if "unexpected symbol near '#'" in said:  # The script's first line holds its flags.
         return RedisAway(f"{it} is too old. Use Redis 7 or newer, or Valkey.")
@@ -88,19 +102,27 @@ class Link:
             "socket_timeout": self._timeout,
             "socket_connect_timeout": self._timeout / 2,
             "max_connections": 10_000,
+            "retry": Retry(NoBackoff(), 0),
         }
         try:
-            self._redis = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **options)
+            self.primary = Primary(url, **options) if url.startswith(SCHEME) else None
+            self._redis = (
+                self.primary.client if self.primary else redis.Redis.from_url(url, **options)
+            )
             self._redis.connection_pool.make_connection()
         except (ValueError, TypeError, redis.RedisError):
             # The parser's own message can quote a part of the password.
             raise StoreError(
-                "MOOT_REDIS_URL must look like redis://:PASSWORD@HOST:PORT/0, rediss://... or "
-                "unix:///PATH, with any of @ : / ? # in the password percent-encoded."
+                "MOOT_REDIS_URL must look like redis://:PASSWORD@HOST:PORT/0, rediss://..., "
+                "unix:///PATH or redis+sentinel://:PASSWORD@HOST:PORT,HOST:PORT/MASTER/0, with any "
+                "of @ : / ? # in the password percent-encoded."
             ) from None
+        self._subscription: Any = self._redis.pubsub()  # type: ignore[no-untyped-call]
         self.options: dict[str, Any] = self._redis.get_connection_kwargs()
         host, port = self.options.get("host", "localhost"), self.options.get("port", 6379)
         self.where: str = self.options.get("path") or f"{host}:{port}"
+        if self.primary:
+            self.where = self.primary.where
         source = resources.files(__package__).joinpath("redis.lua").read_text()
         self._needs_room, self._goes_on = (
             self._redis.register_script(f"#!lua flags={flags}\n{ledger_rows.LUA}{source}")
@@ -121,10 +143,15 @@ class Link:
     def call(self, command: str, key: str, *arguments: object) -> Any:
         return self._send(lambda: self._redis.execute_command(command, PREFIX + key, *arguments))  # type: ignore[no-untyped-call]
 
-    def script(self, operation: str, argument: object = None, *values: str | bytes) -> Any:
-        """Run one of the operations of `redis.lua`."""
+    def script(
+        self, operation: str, argument: object = None, *values: str | bytes, vital: bool = True
+    ) -> Any:
+        """Run one of the operations of `redis.lua`. A fail-over may undo what is not `vital`."""
         script = self._needs_room if operation in NEW_WORK else self._goes_on
-        now, answer = self._send(lambda: script(args=[operation, json.dumps(argument), *values]))
+        run = functools.partial(script, [], [operation, json.dumps(argument), *values])
+        if self.primary and vital and operation not in UNREPLICATED:
+            run = functools.partial(self.primary.replicated, run)
+        now, answer = self._send(run)
         self._offset = float(now) - time.monotonic()
         return answer
 
@@ -135,6 +162,17 @@ class Link:
             lambda: self._redis.xread({PREFIX + key: after or "0"}, count=1000, block=block)
         )
         return list(found[0][1]) if found else []
+
+    def stay_subscribed(self, channel: str) -> None:
+        """Keep one connection on this channel. Call it often: it never waits for an answer."""
+        try:
+            if not self._subscription.subscribed:
+                self._subscription.subscribe(PREFIX + channel)
+            self._subscription.get_message()
+        except NoPermissionError:
+            pass  # The ACL gives no channels. It counts as subscribed, so it is not asked again.
+        except (redis.RedisError, OSError):
+            self._subscription.close()
 
     def info(self) -> dict[str, Any]:
         """Empty if an ACL forbids INFO, so nothing may depend on it."""
@@ -148,10 +186,15 @@ class Link:
         return self._send(asked)
 
     def close(self) -> None:
+        self._subscription.close()
         self._redis.close()
+        if self.primary:
+            self.primary.close()
 
     def _send(self, command: Callable[[], T]) -> T:
         until = time.monotonic() + self._patience
+        if self.primary:
+            self.primary.follow()
         with self.guarded():
             return _PATIENT.call_with_retry(
                 command, fail=lambda _: None, is_retryable=lambda _: time.monotonic() < until

@@ -77,6 +77,7 @@ class Leases:
         lease = self.status.lease_seconds
         if self._redis_is_down:
             note("redis is back")
+            self._jobs.resend()
         if self._redis_is_down or now - self._last_beat > lease / 2:
             self._steady_since = now
         self._redis_is_down, self._last_beat = False, now

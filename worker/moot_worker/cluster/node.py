@@ -84,29 +84,47 @@ class Node:
                 note_bug("reply refused", error, run=finished.run, step=finished.step.id)
 
     def perform(self, run_id: str, step_id: str) -> None:
+        """Perform this step, and then each that is next when the slot comes free.
+
+        Celery notices a free slot only at its next tick, which can be a second away.
+        """
+        job: tuple[str, str] | None = run_id, step_id
+        while job:
+            self._claim_and_perform(*job)
+            job = None
+            # The scheduling thread does the same a moment later, and logs what goes wrong.
+            with contextlib.suppress(StoreError):
+                if admitted := self._admit():
+                    job = admitted[0][1:]
+                    for other in admitted[1:]:
+                        self.publish(*other)
+                else:
+                    self.advance_one()
+
+    def _claim_and_perform(self, run_id: str, step_id: str) -> None:
         token, aside = secrets.token_hex(16), bool(self.health.check())
         claim = self._retrying(lambda: self.jobs.claim(run_id, step_id, token, aside))
         if claim:
             with self.leases.holding(token, claim) as stop:
                 self._perform_held(claim, token, stop)
             self.has_garbage = True
-        # The scheduling thread does the same a moment later, and logs what goes wrong.
-        with contextlib.suppress(StoreError):
-            self.dispatch()
-            self.advance_one()
 
     def dispatch(self) -> None:
         """Fill this worker's free slots. Until then a step waits in Redis, and holds nothing."""
+        for job in self._admit():
+            self.publish(*job)
+
+    def _admit(self) -> list[tuple[str, str, str]]:
         status, limits = self.leases.status, self._host.config.cluster.provider_limits
         if status.draining or self.health.problem:
-            return
+            return []
         try:
             admitted = self.jobs.admit(status.slots, self.queues, limits)
         except RedisFull as error:
             if not self._redis_is_full:
                 self._redis_is_full = True
                 note("redis is full", logging.ERROR, reason=str(error))
-            return
+            return []
         except RedisRefused as error:
             self._refused = str(error).rstrip(".")
             raise
@@ -114,8 +132,7 @@ class Node:
             self._redis_is_full = False
             note("redis has room again")
         self._refused = ""
-        for job in admitted:
-            self.publish(*job)
+        return admitted
 
     def advance_one(self) -> bool:
         """Replay a run that waits for no step. False if there is none."""

@@ -26,8 +26,10 @@ class Tasks:
             del os.environ[name]
         self._app = Celery("moot", fixups=[])
         self._app.set_default()  # The pool's threads look the task up there.
+        broker = _broker(link, secure)
+        transport = broker.pop("broker_transport_options", {})
         self._app.conf.update(
-            **_broker(link, secure),
+            **broker,
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             broker_transport_options={
@@ -38,6 +40,7 @@ class Tasks:
                 "socket_timeout": TIMEOUT_SECONDS,
                 "socket_connect_timeout": TIMEOUT_SECONDS / 2,
                 "max_retries": 0,
+                **transport,
             },
             # A queue is a list that needs no declaring, and a full Redis would refuse that.
             task_queues=[
@@ -90,15 +93,22 @@ class Tasks:
 
 
 def _broker(link: Link, secure: bool) -> dict[str, Any]:
-    """The store's address as Celery settings, which differ for sockets and TLS."""
+    """The store's address as Celery settings, which differ for sockets, Sentinel and TLS."""
     options = link.options
     login = ":".join(quote(options.get(part) or "", safe="") for part in ("username", "password"))
     database = options.get("db", 0)
     if "path" in options:
         path = quote(options["path"])
         return {"broker_url": f"redis+socket://{login}@{path}?virtual_host={database}"}
-    host = options.get("host", "localhost")
-    address = f"{f'[{host}]' if ':' in host else host}:{options.get('port', 6379)}"
+    if primary := link.primary:
+        urls = (f"sentinel://{login}@{_address(*each)}/{database}" for each in primary.sentinels)
+        transport = {"master_name": primary.name, "sentinel_kwargs": primary.sentinel_options}
+        return {"broker_url": ";".join(urls), "broker_transport_options": transport}
+    address = _address(options.get("host", "localhost"), options.get("port", 6379))
     # Left to itself, Celery does not check the server's certificate.
     tls = {"ssl_cert_reqs": "required"} | {k: v for k, v in options.items() if k.startswith("ssl_")}
     return {"broker_url": f"redis://{login}@{address}/{database}", "broker_use_ssl": secure and tls}
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -11,10 +11,9 @@ from collections.abc import Callable
 
 from moot_orchestrator import VERSION
 from moot_orchestrator.config.settings import Settings
-from moot_orchestrator.engine.cluster import read_status, redis_warnings
-from moot_orchestrator.errors import ConfigError
+from moot_orchestrator.engine.cluster import redis_warnings
 from moot_orchestrator.store.redis import RedisStore
-from moot_orchestrator.store.redis_link import Link, RedisAway
+from moot_orchestrator.store.redis_link import RedisAway
 from moot_worker.cluster.logs import log_as_json, note, note_bug
 from moot_worker.cluster.node import Node
 from moot_worker.cluster.tasks import Tasks
@@ -32,7 +31,6 @@ class Worker:
         # Celery imports from the current folder, which may be a repository under review.
         os.chdir("/")
         self._store = RedisStore(url)
-        _require_same_version(self._store.link)
         self._node = Node(self._store, host, folder, name, slots, settings.lease_seconds)
         secure = url.startswith("rediss:")
         self._tasks = Tasks(self._store.link, secure, self._node.queues, self._node.perform)
@@ -60,6 +58,7 @@ class Worker:
         if self._heartbeat.is_alive():
             self._heartbeat.join()
         self._attempt(self._node.jobs.retire)
+        self._attempt(self._node.jobs.resend)
         self._tasks.close()
         note("worker stopped")
         return clean
@@ -84,6 +83,8 @@ class Worker:
         self._attempt(self._node.dispatch)
         self._attempt(self._node.end_overdue)
         if self._node.leases.status.draining:
+            # While it stops, Celery can still take a message, which it then drops.
+            self._attempt(self._node.jobs.resend)
             self._stopped.wait(self._node.interval)
         elif not self._node.advance_one():
             before = self._last_wake
@@ -113,16 +114,6 @@ class Worker:
             return False
         self._failing.pop(chore.__name__, None)
         return True
-
-
-def _require_same_version(link: Link) -> None:
-    """Refuse mixed versions: any worker may replay any run, and they could ask different steps."""
-    for other in read_status(link).workers:
-        if other.version != VERSION:
-            raise ConfigError(
-                f"The worker {other.name} runs Moot {other.version}, and this is Moot {VERSION}. "
-                "Install that version here, or stop every worker before you start upgraded ones."
-            )
 
 
 def share_one_heap() -> None:
