@@ -51,6 +51,7 @@ def create_app(server: ServerState) -> FastAPI:
         openapi_url=f"{wire.PREFIX}/openapi.json",
         docs_url=None,
         redoc_url=None,
+        telemetry={"auto_configure": False},  # Its spans would hold addresses, and so tokens.
         lifespan=lifespan,
     )
     app.state.server = server
