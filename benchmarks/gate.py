@@ -86,9 +86,12 @@ def start(_options):
             )
 
         report("First start")
+        crowd.restart()
+        report("Restart right after it")
         while len(crowd.states()) < REQUESTS:
+            crowd.server.store.put("hook-allowances", "home 3600", "0")
             crowd.restart()
-            report("Restart with requests left over")
+            report("With the allowance filled up again, as after hours")
         crowd.restart()
         report("Restart")
         crowd.move_target()

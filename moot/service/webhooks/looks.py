@@ -35,6 +35,8 @@ class Due:
     """The keys of those that a look which begins now will settle."""
     by_mark: bool = False
     """Whether its mark is the only reason: nothing is known to have changed on the forge."""
+    skipped: bool = False
+    """Whether it will only be told why it gets no review."""
 
     def joined(self, other: "Due") -> "Due":
         return Due(
@@ -43,6 +45,7 @@ class Due:
             self.listed or other.listed,
             (*self.groups, *other.groups),
             (*self.notices, *other.notices),
+            skipped=self.skipped or other.skipped,
         )
 
 
@@ -57,7 +60,8 @@ def sweep(served: Served) -> Iterator[Due]:
         address = served.address.but(number=request.number)
         listed = digest(request.model_dump(exclude={"base"}))[:16]
         holding = tuple(commit for commit in groups if request.number in groups[commit])
-        due = Due(address, True, listed, holding[:MAX_GROUPS])
+        skipped = bool(reviews.why_skipped(served, request, lambda: True))
+        due = Due(address, True, listed, holding[:MAX_GROUPS], skipped=skipped)
         tracked = known.pop(request.number, None)
         if tracked is None:  # It can wait, unless a green of Moot's may be at stake.
             yield replace(

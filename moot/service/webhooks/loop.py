@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from moot.service.webhooks import looks, reviews
@@ -23,6 +23,7 @@ from moot_orchestrator.errors import MootError, StoreError
 from moot_orchestrator.store.base import Store
 
 log = logging.getLogger(__name__)
+ALLOWANCES = "hook-allowances"
 TICK_SECONDS = 1.0
 RENEW_SECONDS = 2.0
 MAX_WAIT_SECONDS = 120
@@ -55,20 +56,23 @@ class Source(Protocol):
     ) -> AbstractContextManager[Served]: ...
 
 
-@dataclass
 class _Allowance:
-    """Calls for the looks that can wait. It fills up again with time."""
+    """Calls for the looks that can wait. It fills up again with time, and not with a restart."""
 
-    size: int
-    seconds_per_call: float
-    _full_at: float = 0
+    def __init__(self, store: Store, forge: str, size: int, seconds_per_call: float) -> None:
+        self._store, self._key, self._full_at = store, f"{forge} {size}", 0.0
+        self._size, self._seconds_per_call = size, seconds_per_call
 
     @property
     def share_left(self) -> float:
-        return 1 - max(self._full_at - time.monotonic(), 0) / self.seconds_per_call / self.size
+        return 1 - max(self._full_at - time.monotonic(), 0) / self._seconds_per_call / self._size
 
     def use(self, calls: int) -> None:
-        self._full_at = max(self._full_at, time.monotonic()) + calls * self.seconds_per_call
+        def used(stored: str | None, now: float) -> tuple[str, float]:
+            owed = max(float(stored or 0) - now, 0) + calls * self._seconds_per_call
+            return repr(now + owed), owed
+
+        self._full_at = time.monotonic() + self._store.change(ALLOWANCES, self._key, used)
 
 
 class _Failed(NamedTuple):
@@ -87,7 +91,10 @@ class Loop:
         self._failed: dict[str, _Failed] = {}
         self._looked: dict[str, float] = {}
         self._round_began, self._round_calls = -float("inf"), 0
-        self._allowances = _Allowance(3600, SECONDS_PER_CALL), _Allowance(200, 0.2)
+        self._allowances = [
+            _Allowance(store, source.name, size, seconds)
+            for size, seconds in ((3600, SECONDS_PER_CALL), (200, 0.2))
+        ]
         self._busy: dict[str, threading.Thread] = {}
         self._wake, self._closed = threading.Event(), threading.Event()
         self._threads = [
@@ -137,6 +144,8 @@ class Loop:
 
     def _tick(self) -> None:
         if self._term != self._lease.term:
+            for allowance in self._allowances:
+                allowance.use(0)  # To learn what other servers have used.
             self._term, self._round_began = self._lease.term, -float("inf")
         if not self._term:
             return
@@ -158,12 +167,13 @@ class Loop:
             if user not in busy and len(self._busy) < REPOSITORIES_AT_ONCE:
                 self._spawn(user, self._visit, dues, self._term)
 
-    def _order(self, due: Due) -> tuple[bool, bool, float, int]:
+    def _order(self, due: Due) -> tuple[bool, bool, bool, float, int]:
         """What somebody waits for goes first, then what has waited longest, then the newest."""
         awaited = bool(due.notices) or due.by_mark
         return (
             not awaited,
             not due.urgent,
+            due.skipped,
             self._looked.get(str(due.address), 0),
             -due.address.number,
         )

@@ -57,7 +57,7 @@ def start(served: Served, request: Request, tracked: Tracked) -> Tracked:
     if tracked.started or served.run(tracked.run):
         return tracked.but(started=True)
     trusted = cache(lambda: served.role(request.author) in ("write", "admin"))
-    if not tracked.demanded and (reason := _skipped(served, request, trusted)):
+    if not tracked.demanded and (reason := why_skipped(served, request, trusted)):
         text = f"Not reviewed: {reason}. A maintainer can comment /moot review."
         return tracked.but(status=ReviewStatus(state="pending", text=text))
     try:
@@ -99,7 +99,7 @@ def marker(store: Store) -> Callable[[Tracked], Mark]:
     return mark
 
 
-def _skipped(served: Served, request: Request, trusted: Callable[[], bool]) -> str:
+def why_skipped(served: Served, request: Request, trusted: Callable[[], bool]) -> str:
     config, labels = served.config, {label.lower() for label in request.labels}
     if config.skip_drafts and request.draft:
         return "it is a draft"
