@@ -12,6 +12,7 @@ from moot.cli.flags import PlainCommand, PlainGroup, with_flags
 from moot.cli.output import display, say, write
 from moot.clients.connect import open_runner, open_vault
 from moot.clients.direct import DirectClient
+from moot.clients.projects import Projects
 from moot.reports.blocks import Table
 from moot.server.tokens import Tokens
 from moot.service.options import Hosting
@@ -19,6 +20,7 @@ from moot_orchestrator.config.files import load_config, load_keys
 from moot_orchestrator.config.schema import Config
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.errors import InputError
+from moot_orchestrator.store.base import Store
 
 PORT = 8700
 MAX_UPLOAD_MIB = 512
@@ -90,15 +92,15 @@ def create(
     ] = None,
 ) -> None:
     """Make a token, and print it. It cannot be shown again."""
-    with _tokens() as tokens:
-        write(f"{tokens.create(name, admin, repository or (), _lifetime(expires))}\n")
+    with _store() as store:
+        write(f"{Tokens(store).create(name, admin, repository or (), _lifetime(expires))}\n")
 
 
 @token.command("list", cls=PlainCommand)
 def list_tokens() -> None:
     """List who has a token."""
-    with _tokens() as tokens:
-        members = sorted(tokens.members().values(), key=lambda member: member.name.lower())
+    with _store() as store:
+        members = sorted(Tokens(store).members().values(), key=lambda member: member.name.lower())
     rows = [
         [
             member.name,
@@ -118,9 +120,19 @@ def list_tokens() -> None:
 @token.command(cls=PlainCommand)
 def revoke(name: Name) -> None:
     """End a token, with its browser sessions and open streams. Its runs go on."""
-    with _tokens() as tokens:
-        tokens.revoke(name)
+    with _store() as store:
+        Tokens(store).revoke(name)
     say(f"The token of {name} is revoked.")
+
+
+@token.command(cls=PlainCommand)
+def rebind(
+    repository: Annotated[str, typer.Argument(metavar="FORGE:OWNER/NAME", help="As in its runs.")],
+) -> None:
+    """Let the people of a repository that has taken over another's name see all of its runs."""
+    with _store() as store:
+        Projects(store).forget_id(repository)
+    say(f"Whoever may read what is now {repository} can read all that Moot has under that name.")
 
 
 def _shown(when: float) -> str:
@@ -136,11 +148,11 @@ def _lifetime(text: str | None) -> float | None:
 
 
 @contextmanager
-def _tokens() -> Iterator[Tokens]:
+def _store() -> Iterator[Store]:
     """From the store itself, never through a server: a stolen token must not make others."""
     settings = Settings.load()
     if settings.url and not settings.redis_url:
         say("These are this machine's tokens. A server on another machine keeps its own.")
     runner = open_runner(settings, Config())
     with closing(runner.store), closing(runner):
-        yield Tokens(runner.store)
+        yield runner.store

@@ -42,6 +42,7 @@ class Submission(Record):
     branch: str = ""
     pull_request: int | None = None
     author: str = ""
+    author_id: int = 0
     url: str = Field(default="", pattern=r"^(https?://\S+)?$")
     target_branch: str = ""
     evaluation: str = ""

@@ -19,6 +19,7 @@ from moot_orchestrator.findings.ledger import Entry, scope_of
 from moot_orchestrator.findings.revisions import revision_of
 from moot_orchestrator.findings.verdict import judged
 from moot_orchestrator.records import (
+    Account,
     AnsweredPause,
     Budget,
     Event,
@@ -210,9 +211,14 @@ class DirectClient:
         return ledger.dismissals(self._store, project)
 
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:
+        return self.dismiss_as(Account(name=self.user), self._role, name, finding_id, reason)
+
+    def dismiss_as(
+        self, user: Account, role: Role | None, name: str, finding_id: str, reason: str | None
+    ) -> Finding:
         run = self.run(name)
         finding = self.report(run.id).only(finding_id)
-        ledger.dismiss(self._store, run, finding, self.user, self._role, reason)
+        ledger.dismiss(self._store, run, finding, user, role, reason)
         return finding
 
     def mark_applied(self, name: str, digest: str) -> None:

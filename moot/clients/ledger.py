@@ -18,7 +18,7 @@ from moot_orchestrator.findings.ledger import (
     tag,
 )
 from moot_orchestrator.findings.state import dismissal, dismissing, last_states
-from moot_orchestrator.records import Role, Run, Severity
+from moot_orchestrator.records import Account, Role, Run, Severity
 from moot_orchestrator.results import Dismissal, Finding, Override
 from moot_orchestrator.store.base import Store
 
@@ -46,7 +46,7 @@ def override_of(store: Store, run: Run) -> Override | None:
 
 
 def dismiss(
-    store: Store, run: Run, finding: Finding, user: str, role: Role | None, reason: str | None
+    store: Store, run: Run, finding: Finding, user: Account, role: Role | None, reason: str | None
 ) -> None:
     """`finding` is as the run's report shows it. A reason of None undoes the dismissal."""
     if run.snapshot is None or run.flow != "changeset":
@@ -59,14 +59,21 @@ def dismiss(
         raise Conflict(
             f"Finding {finding.id} is not in the ledger. Review again, and dismiss that."
         )
-    own = entry_id(finding.id, user, now, len(entries))
+    own = entry_id(finding.id, user.name, now, len(entries))
     entry: Restored | Dismissed
     if reason is None:
         if finding.status != "dismissed":
             raise Conflict(f"Finding {finding.id} is not dismissed.")
-        entry = Restored(id=own, finding=entries[0].finding, run=run.id, user=user)
+        entry = Restored(id=own, finding=entries[0].finding, run=run.id, user=user.name)
     elif reason.strip():
-        given = Dismissal(finding=finding, reason=reason.strip(), user=user, time=now, role=role)
+        given = Dismissal(
+            finding=finding,
+            reason=reason.strip(),
+            user=user.name,
+            account=user.id,
+            time=now,
+            role=role,
+        )
         entry = dismissing(entries, own, given, run.snapshot.tree).but(run=run.id)
         if not gate.heeds(run, entry):
             raise Conflict(

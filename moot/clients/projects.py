@@ -1,10 +1,11 @@
 """Which repository a project is, and which trees are its own. A server grants access by these."""
 
 from moot_orchestrator.changes.repository import project_id
+from moot_orchestrator.errors import NotFound
 from moot_orchestrator.records import Record, Snapshot
 from moot_orchestrator.store.base import Store
 
-TABLE, FETCHED, TREES = "projects", "fetched", "trees"
+TABLE, FETCHED, TREES, IDS = "projects", "fetched", "trees", "forge-ids"
 _ADOPTED = "*"
 
 
@@ -47,6 +48,20 @@ class Projects:
         """The name of the forge's table; empty if no server has fetched it."""
         return (repository and self._store.get(FETCHED, repository.lower())) or ""
 
+    def is_same(self, name: str, given_id: int) -> bool:
+        """Whether this `FORGE:REPOSITORY` or `FORGE:LOGIN` has the id with which it was first met.
+
+        A name that is given up can be taken by anyone, who must not inherit what was stored for it.
+        """
+        if (first := self._store.get(IDS, name.lower())) is None:
+            self._store.put(IDS, name.lower(), first := str(given_id))
+        return first == str(given_id)
+
+    def forget_id(self, name: str) -> None:
+        if self._store.get(IDS, name.lower()) is None:
+            raise NotFound(f"Nothing is known as {name!r}. Write it as FORGE:OWNER/NAME.")
+        self._store.remove(IDS, name.lower())
+
     def owners(self, tree: str) -> list[str]:
         return (self._store.get(TREES, tree) or "").split()
 
@@ -65,8 +80,9 @@ class Projects:
             return
         for run in self._store.runs():
             forge, _, repository = run.user.partition(":")
+            if run.snapshot:
+                self.own(run.snapshot)
             if "/" in repository and run.snapshot:
                 known = self.get(run.snapshot.project) or Project(repository=repository)
                 self.fetches(forge, run.snapshot.project, known.but(repository=repository))
-                self.own(run.snapshot)
         self._store.put(TABLE, _ADOPTED, "adopted")

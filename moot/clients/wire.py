@@ -11,7 +11,7 @@ from moot_orchestrator.errors import (
     NotFound,
     StoreError,
 )
-from moot_orchestrator.records import Record, Run
+from moot_orchestrator.records import Account, Record, Run
 from moot_orchestrator.results import Finding
 
 PREFIX = "/api/v1"
@@ -83,10 +83,7 @@ class Member(Record):
     """Globs for the only ones that it reads. Empty: all but those that a server has fetched."""
     forge: str = ""
     """Where the person signed in. Their name is then `FORGE:LOGIN`, which no token can have."""
-
-    @property
-    def login(self) -> str:
-        return self.name.removeprefix(f"{self.forge}:")
+    account: Account | None = None
 
     def controls(self, run: Run) -> bool:
         return self.admin or self.name == run.user

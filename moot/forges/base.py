@@ -13,7 +13,7 @@ from moot_orchestrator.changes.clones import ensure_clone
 from moot_orchestrator.changes.working import fetch_pull
 from moot_orchestrator.errors import MootError
 from moot_orchestrator.masking import hold
-from moot_orchestrator.records import Record, Role, Severity
+from moot_orchestrator.records import Account, Record, Role, Severity
 
 STATUS_NAME = "moot"
 CommitState = Literal["pending", "success", "failure", "error"]
@@ -77,17 +77,11 @@ class Level(IntEnum):
     ADMIN = 4
 
 
-class Account(Record):
-    name: str = ""
-    """Empty for a deleted user."""
-    id: int = 0
-    bot: bool = False
-
-
 class Request(Record):
     """A pull request, or GitLab's merge request, as it was when it was read."""
 
     repository: str
+    repository_id: int = 0
     number: int
     url: str
     title: str
@@ -227,8 +221,12 @@ class Forge(ABC):
         """What the account may do in the repository. Raises `Denied` if Moot may not ask."""
 
     @abstractmethod
-    def own_level(self) -> Level:
-        """What the token's own account may do. Raises `Denied` if it cannot see the repository."""
+    def own_account(self) -> Account:
+        """That of a person's token."""
+
+    @abstractmethod
+    def own_level(self) -> tuple[Level, int]:
+        """What it may do, and the repository's id. Raises `Denied` if it cannot see that."""
 
     @abstractmethod
     def request(self, number: int) -> Request: ...

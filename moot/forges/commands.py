@@ -49,7 +49,7 @@ def parse(comment: Comment, comments: Sequence[Comment], me: str) -> Command | N
 
 def why_not_lift(comment: Comment, role: Role, request: Request) -> str:
     """Why this comment may neither dismiss nor override; empty if it may."""
-    if not gate.may_lift(role, comment.author.name, request.author.name):
+    if not gate.may_lift(role, comment.author, request.author):
         return f"That takes {gate.WHO_CAN}."
     if comment.edited:
         return (
@@ -96,6 +96,11 @@ def dismissals(
                 )
             else:
                 standing[finding.id] = Dismissal(
-                    finding=finding, reason=command.text, user=user, time=comment.created, role=role
+                    finding=finding,
+                    reason=command.text,
+                    user=user,
+                    time=comment.created,
+                    role=role,
+                    account=comment.author.id,
                 )
     return list(standing.values()), [refused[name] for name in refused if name not in standing]

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from moot.forges.base import Account, BadSignature, Comment, Event, Level, Request
-from moot_orchestrator.records import Record, Role
+from moot.forges.base import BadSignature, Comment, Event, Level, Request
+from moot_orchestrator.records import Account, Record, Role
 
 _CHANGES = (
     *("opened", "reopened", "edited", "ready_for_review", "converted_to_draft"),
@@ -44,14 +44,17 @@ class Repository(Record):
     clone_url: str = ""
     archived: bool = False
     default_branch: str = ""
+    id: int = 0
     private: bool = False
+    internal: bool = False
+    """On Gitea, it is open to the members of a private organisation."""
     permissions: dict[str, bool] | None = None
 
     def level(self) -> Level:
         may = self.permissions or {}
         if may.get("admin") or may.get("push"):
             return Level.ADMIN if may.get("admin") else Level.WRITE
-        if not self.private:
+        if not (self.private or self.internal):
             return Level.PUBLIC
         return Level.READ if may.get("pull") else Level.NONE
 
@@ -93,6 +96,7 @@ class Pull(Record):
         updated = self.updated_at.timestamp() if self.updated_at else 0.0
         return Request(
             repository=self.base.repo.full_name,
+            repository_id=self.base.repo.id,
             number=self.number,
             url=self.html_url,
             title=self.title,

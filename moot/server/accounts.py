@@ -1,4 +1,4 @@
-"""People who have signed in through a forge: the OAuth exchange, and what the forge lets them do."""
+"""People who sign in through a forge: the OAuth exchange, and what the forge lets them do."""
 
 import base64
 import hashlib
@@ -16,7 +16,7 @@ from authlib.integrations.httpx_client import OAuth2Client
 from cryptography.fernet import Fernet, InvalidToken
 
 from moot.clients import wire
-from moot.clients.projects import Project
+from moot.clients.projects import Project, Projects
 from moot.forges import hosts
 from moot.forges.base import Denied, Forge, ForgeError, Level
 from moot.server.tokens import SESSION_SECONDS, Tokens, fingerprint
@@ -48,7 +48,9 @@ class Provider:
         if not config.repositories:
             raise ConfigError(f'[forges.{name}] needs a list, as repositories = ["acme/*"].')
         self._host = replace(hosts.configured(config, {}), token_env="")
-        self._authorize, self._token = (config.url + p for p in _PATHS.get(config.kind, _GITHUB_PATHS))
+        self._authorize, self._token = (
+            config.url + p for p in _PATHS.get(config.kind, _GITHUB_PATHS)
+        )
         self._sealer = sealer(self._secret)
 
     def seal(self, facts: Mapping[str, Any]) -> str:
@@ -73,7 +75,9 @@ class Provider:
         with self._client(None) as client:
             return dict(client.refresh_token(self._token, grant["refresh_token"]))
 
-    def ask(self, grant: Mapping[str, Any], repository: str, question: Callable[[Forge], T]) -> T | None:
+    def ask(
+        self, grant: Mapping[str, Any], repository: str, question: Callable[[Forge], T]
+    ) -> T | None:
         """With the person's own token, so that a blocked account gets nothing. None: refused."""
         host = replace(self._host, token=grant["access_token"])
         try:
@@ -112,31 +116,39 @@ class Provider:
             raise self._away() from None
 
     def _away(self) -> StoreError:
-        return wire.ForgeAway(f"{self.config.url} does not answer, so Moot cannot tell what you may see.")
+        return wire.ForgeAway(
+            f"{self.config.url} does not answer, so Moot cannot tell what you may see."
+        )
 
 
 class Accounts:
-    def __init__(self, tokens: Tokens, providers: Mapping[str, Provider]) -> None:
-        self._tokens, self.providers = tokens, providers
+    def __init__(
+        self, tokens: Tokens, projects: Projects, providers: Mapping[str, Provider]
+    ) -> None:
+        self._tokens, self._projects, self.providers = tokens, projects, providers
         self._answers: dict[tuple[str, str], tuple[float, Any]] = {}
         self._refreshing = threading.Lock()
 
     def sign_in(self, provider: Provider, grant: Mapping[str, Any]) -> str:
-        """Returns the session's token. The forge's is stored sealed with it, and so of no use alone."""
-        if not (login := provider.ask(grant, "", lambda forge: forge.me())):
+        """Returns the session's token. The forge's is stored sealed with it."""
+        if not (account := provider.ask(grant, "", lambda forge: forge.own_account())):
             raise wire.Unauthorized("The forge does not say who you are.")
-        member = wire.Member(name=f"{provider.name}:{login}", forge=provider.name)
+        name = f"{provider.name}:{account.name}"
+        name += "" if self._projects.is_same(name, account.id) else f"#{account.id}"
+        member = wire.Member(name=name, forge=provider.name, account=account)
         token = self._tokens.open_session(member.but(expires=time.time() + SESSION_SECONDS))
         self._keep(token, grant)
         return token
 
     def check(self, member: wire.Member, token: str) -> None:
-        if not self._asked(member, token, "", lambda forge: forge.me()):
+        if not self._asked(member, token, "", lambda forge: forge.own_account()):
             raise wire.Unauthorized(SIGNED_OUT)
 
     def level(self, member: wire.Member, token: str, known: Project, fetched_from: str) -> Level:
         name = self.providers[member.forge].repository(known, fetched_from)
-        return (name and self._asked(member, token, name, lambda f: f.own_level())) or Level.NONE
+        answer = self._asked(member, token, name, lambda forge: forge.own_level()) if name else None
+        same = answer and self._projects.is_same(f"{member.forge}:{name}", answer[1])
+        return answer[0] if answer and same else Level.NONE
 
     def _asked(
         self, member: wire.Member, token: str, repository: str, question: Callable[[Forge], T]

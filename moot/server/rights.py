@@ -13,13 +13,17 @@ from moot.clients.projects import Project, Projects
 from moot.forges.base import Level
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.engine.status import Status
-from moot_orchestrator.records import Event, Role, Run
+from moot_orchestrator.records import Budget, Event, Role, Run
 from moot_orchestrator.results import Dismissal, Finding
 
 NOT_COVERED = (
     "Your token does not cover this repository. Sign in with `moot login`, or ask for a token that "
     "names it: `moot token create NAME --repository OWNER/NAME`. The name is that of your remote "
     "`origin`."
+)
+NOT_YOURS = (
+    "Your sign-in does not cover this repository. Your remote `origin` must be one that the server "
+    "lists, and the forge must let you read it, or write to it if it is public."
 )
 Ask = Callable[[Project, str], Level]
 """What the forge lets a person do in a repository, given the forge that it was fetched from."""
@@ -97,7 +101,7 @@ class GuardedClient(DirectClient):
         if (named := self.projects.newly_named(project, remote)) and self._access.covers(named):
             self.projects.name(project, remote)
         if not self._access.opens(project):
-            raise wire.Forbidden(NOT_COVERED)
+            raise self._refusal()
 
     def input(self, run_id: str) -> str:
         return super().input(self.stored(run_id).id)
@@ -117,12 +121,19 @@ class GuardedClient(DirectClient):
     def submit(self, submission: Submission, run_id: str = "") -> Run:
         if snapshot := submission.snapshot:
             self.require(snapshot.project, submission.remote)
-        elif self._member.forge and not any(map(self._access.opens, self.projects.named())):
-            # Anyone can have an account on a forge, and a run costs money.
-            raise wire.Forbidden("Only someone who works on one of its repositories may use it.")
+        else:
+            self._require_any()
         if not self.sees(submission.as_run(self.user)):
-            raise wire.Forbidden(NOT_COVERED)
+            raise self._refusal()
         return super().submit(submission.but(input=self._confined(submission)), run_id)
+
+    def resume(self, name: str, budget: Budget | None = None) -> Run:
+        self._require_any()
+        return super().resume(name, budget)
+
+    def answer(self, name: str, text: str, pause: str = "") -> Run:
+        self._require_any()
+        return super().answer(name, text, pause)
 
     def left_open(self, project: str, branch: str) -> list[Finding]:
         self.require(project)
@@ -136,14 +147,21 @@ class GuardedClient(DirectClient):
         run = self.stored(name)
         project = run.snapshot.project if run.snapshot else ""
         self.require(project)
-        if not self._member.forge:
+        if (account := self._member.account) is None:
             return super().dismiss(run.id, finding_id, reason)
         # A person acts as their account, and so by the rules for a comment.
         if (level := self._access.level(project, "")) < Level.WRITE:
             raise wire.Forbidden("That takes someone who may write to the repository.")
         role: Role = "admin" if level == Level.ADMIN else "write"
-        account = DirectClient(self._runner, self._member.login, role=role)
-        return account.dismiss(run.id, finding_id, reason)
+        return self.dismiss_as(account, role, run.id, finding_id, reason)
+
+    def _require_any(self) -> None:
+        """Anyone can have an account on a forge, and a run costs money."""
+        if self._member.forge and not any(map(self._access.opens, self.projects.named())):
+            raise wire.Forbidden("That takes access to one of this server's repositories.")
+
+    def _refusal(self) -> wire.Forbidden:
+        return wire.Forbidden(NOT_YOURS if self._member.forge else NOT_COVERED)
 
     def _confined(self, submission: Submission) -> str:
         """A flow's input can name further trees and projects, which its run would then read."""
@@ -161,7 +179,7 @@ class GuardedClient(DirectClient):
                 dropped |= node["former_projects"] != former
         for owners in filter(None, map(self.projects.owners, trees)):
             if own not in owners and not any(map(self._access.opens, owners)):
-                raise wire.Forbidden(NOT_COVERED)
+                raise self._refusal()
         return json.dumps(document) if dropped else submission.input
 
     def _may_adopt(self, project: str) -> bool:

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from moot.clients import wire
-from moot.server import access
+from moot.server import access, layout
 from moot.server.accounts import Provider
 from moot.server.bodies import CountingRoute
 from moot.server.state import ServerState
@@ -76,10 +76,12 @@ def finish(request: Request, forge: str, state: str = "", code: str = "") -> Res
     grant = provider.exchange(_callback(request, provider), code, begun["verifier"])
     token = _server(request).accounts.sign_in(provider, grant)
     if begun["port"]:
-        # Only this person's own machine gets the code, and only the command that asked can use it.
         sealed = provider.seal({"token": token, "challenge": begun["challenge"]})
         query = urlencode({"forge": forge, "code": sealed})
-        response: Response = RedirectResponse(f"http://127.0.0.1:{begun['port']}/?{query}", 303)
+        link = f"http://127.0.0.1:{begun['port']}/?{query}"
+        # It asks first, as anyone can send a link that begins this.
+        name = _server(request).caller(token).member.name
+        response: Response = layout.page("terminal.html", None, link=link, name=name)
     else:
         response = _signed_in(request, token, RedirectResponse(begun["next"], 303))
     response.delete_cookie(BEGUN)

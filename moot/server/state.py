@@ -79,9 +79,9 @@ class ServerState:
         self.webhooks = webhooks
         self.tokens = Tokens(runner.store)
         self.feeds = Feeds(DirectClient(runner, ""), self.tokens)
-        self.accounts = Accounts(self.tokens, {each.name: each for each in providers})
-        self.memo = Memo()
         self._projects, self._adopted = Projects(runner.store), False
+        self.accounts = Accounts(self.tokens, self._projects, {p.name: p for p in providers})
+        self.memo = Memo()
 
     def caller(self, token: str) -> "Caller":
         try:

@@ -5,23 +5,21 @@ from starlette.concurrency import run_in_threadpool
 
 from moot.clients import wire
 from moot.forges.base import BadSignature
-from moot.server import bodies
+from moot.server import access, bodies
 from moot.server.state import ServerState
 from moot_orchestrator.errors import NotFound, StoreError
 
-PREFIX = "/hooks/"
 MAX_DELIVERY = 25 << 20
 
 router = APIRouter(include_in_schema=False, max_body_size=MAX_DELIVERY)
 
 
-@router.post(PREFIX + "{name}", status_code=202)
+@router.post("/hooks/{name}", status_code=202)
 async def deliver(request: Request, name: str) -> dict[str, str]:
     server: ServerState = request.app.state.server
     if server.webhooks is None:
         raise NotFound("This server takes no webhooks: no [forges] table has a secret_env.")
-    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
-    site, body = f"{scheme}://{request.url.netloc}", await request.body()
+    site, body = access.site(request), await request.body()
     await run_in_threadpool(bodies.check_document, body, "The delivery")
     try:
         outcome = await run_in_threadpool(

@@ -31,6 +31,7 @@ class Origin:
     branch: str = ""
     pull_request: int | None = None
     author: str = ""
+    author_id: int = 0
     url: str = ""
     target_branch: str = ""
     remote: str = ""
@@ -78,8 +79,13 @@ def _frozen(where: Surroundings, target: AnyTarget, dry_run: bool) -> Frozen:
             content = replace(content, noted=pull.noted, intent=pull.intent)
             request = pull.request
             origin = Origin(
-                *(request.repository, pull.change.branch, request.number),
-                *(request.author.name, request.url, request.target),
+                repository=request.repository,
+                branch=pull.change.branch,
+                pull_request=request.number,
+                author=request.author.name,
+                author_id=request.author.id,
+                url=request.url,
+                target_branch=request.target,
             )
             return Frozen(content, pull.configured_by, origin, pull.title, pull.after)
     base = target.base or where.settings.diff_base

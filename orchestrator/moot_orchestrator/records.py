@@ -169,6 +169,16 @@ class Seat(Record):
     """Who takes a step over, in this order, if the agent refuses it or its provider is down."""
 
 
+class Account(Record):
+    """Somebody on a forge."""
+
+    name: str = ""
+    """Empty for a deleted user."""
+    id: int = 0
+    """It outlasts a change of the name."""
+    bot: bool = False
+
+
 class Snapshot(Record):
     """Frozen content, as git tree ids."""
 
@@ -284,7 +294,8 @@ class Run(Record):
     branch: str = ""
     pull_request: int | None = None
     author: str = ""
-    """The forge's name for whoever opened the pull request."""
+    author_id: int = 0
+    """The forge's name and id for whoever opened the pull request."""
     url: str = ""
     """The pull request's page."""
     target_branch: str = ""

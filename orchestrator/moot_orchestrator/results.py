@@ -206,6 +206,8 @@ class Dismissal(Record):
     time: float
     role: Role | None = None
     """What its user could do in the repository. None if nobody vouched for that."""
+    account: int = 0
+    """Its user's id on the forge, if it came from there."""
 
 
 class Override(Record):

@@ -9,8 +9,12 @@ from fastapi.routing import iter_route_contexts
 
 from moot.clients.projects import Projects
 from moot.server.app import create_app
+from moot_orchestrator.changes.edits import patch_between
+from moot_orchestrator.changes.snapshot import freeze
 from moot_orchestrator.changes.vault import Vault
-from moot_orchestrator.records import Snapshot
+from moot_orchestrator.errors import InputError
+from moot_orchestrator.findings.gate import may_lift
+from moot_orchestrator.records import Account, Snapshot
 from tests.support.cli import BASE, CHANGE
 from tests.support.repos import Repo
 from tests.support.server import Server
@@ -135,3 +139,28 @@ def test_a_plain_token_loses_what_an_earlier_server_fetched_and_a_token_expires(
     server.tokens["ci"] = server.command("token", "create", "ci", "--expires", "1s").stdout.strip()
     time.sleep(1)
     assert "expired" in server.api("GET", "/me", "ci").text
+
+
+def test_a_binary_patch_gets_no_object_but_its_own_trees(local):
+    vault = Vault(local.state / "snapshots")
+    local.repo.write({"logo.png": "\0\0Confidential"})
+    theirs = vault.tree(freeze(vault, local.repo.path).snapshot)
+    own = vault.base(freeze(vault, local.repo.path).snapshot)
+    with vault.workspace() as git:
+        honest = patch_between(git, own.id, theirs.id)
+    assert own.patched(honest).id == theirs.id
+    blob = theirs.files["logo.png"].id
+    start = f"diff --git a/got b/got\nnew file mode 100644\nindex {'0' * 40}..{blob}\n"
+    for body in (
+        "Binary files /dev/null and b/got differ\n",
+        "GIT binary patch\nliteral 0\nHcmV?d00001\n\n",
+    ):
+        for apply in (own.patched, own.patched_leniently):
+            with pytest.raises(InputError):
+                apply(start + body)
+
+
+def test_an_author_is_known_under_another_name():
+    author = Account(name="ann", id=7)
+    assert not may_lift("write", Account(name="renamed", id=7), author)
+    assert may_lift("write", Account(name="bob", id=8), author)

@@ -81,6 +81,7 @@ def test_the_command_signs_in_and_later_commands_use_that(local, gitea):
         process = local.start("login")
         page.goto(next(line for line in process.stderr if line.startswith("http")).strip())
         at_the_forge(page, "author")
+        page.get_by_text("Continue").click()
         page.wait_for_url(re.compile(r"/\?forge=home"))
         assert "as home:author" in local.wait(process).err
         assert [run["pull_request"] for run in local.json("runs").report] == [1]
@@ -91,6 +92,16 @@ def test_the_command_signs_in_and_later_commands_use_that(local, gitea):
         assert gate.server.http.post("/signin/home/token", json=stolen).status_code == 401
         forged = gate.server.http.get("/signin/home/callback?code=x&state=y")
         assert forged.status_code == 401
+
+        # Another repository takes the name, and its readers inherit nothing until an admin says so.
+        name = gate.project.name
+        gate.project.call("PATCH", "", name=f"old-{name.partition('/')[2]}")
+        gitea.call("POST", "/user/repos", name=name.partition("/")[2], private=False)
+        gate.server.stop()
+        gate.server.start()
+        assert local.json("runs").report == []
+        gate.server.command("token", "rebind", f"home:{name}")
+        assert [run["pull_request"] for run in local.json("runs").report] == [1]
         assert "home:author" in gate.server.command("token", "list").stdout
         gate.server.command("token", "revoke", "home:author")
         assert local("runs").code == 2

@@ -8,10 +8,11 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from moot.forges.base import Account, BadSignature, Denied, Event, Inline, Status
+from moot.forges.base import BadSignature, Denied, Event, Inline, Status
 from moot.forges.hosts import configured, connect, forge_class
 from moot.forges.posting import PostedReview
 from moot_orchestrator.config.forges import ForgeConfig
+from moot_orchestrator.records import Account
 from tests.support import reports
 from tests.support.github import MockGitHub
 from tests.support.gitlab import HOME, MockGitLab

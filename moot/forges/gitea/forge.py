@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 from moot.forges import payloads
 from moot.forges.base import (
-    Account,
     Comment,
     Denied,
     Event,
@@ -25,7 +24,7 @@ from moot.forges.base import (
 from moot.forges.http import Api
 from moot.forges.payloads import Permission, Post, Pull, Repository, User
 from moot_orchestrator.changes.git import object_id
-from moot_orchestrator.records import Record, Role
+from moot_orchestrator.records import Account, Record, Role
 
 PAGE_SIZE = 50
 T = TypeVar("T")
@@ -103,8 +102,12 @@ class Gitea(Forge):
                 "administrator of that repository."
             ) from error
 
-    def own_level(self) -> Level:
-        return self._api.get(self._path, payloads.Repository).level()
+    def own_account(self) -> Account:
+        return self._api.get("/user", User).account()
+
+    def own_level(self) -> tuple[Level, int]:
+        found = self._api.get(self._path, payloads.Repository)
+        return found.level(), found.id
 
     def request(self, number: int) -> Request:
         return self._api.get(f"{self._path}/pulls/{number}", Pull).request()

@@ -10,7 +10,6 @@ from pydantic import AliasPath, BaseModel, Field
 
 from moot.forges import payloads
 from moot.forges.base import (
-    Account,
     Comment,
     Denied,
     Event,
@@ -27,7 +26,7 @@ from moot.forges.http import Api
 from moot.forges.patches import hunks
 from moot.forges.payloads import Permission, Post, Pull, Repository
 from moot_orchestrator.changes.git import object_id
-from moot_orchestrator.records import Role
+from moot_orchestrator.records import Account, Role
 
 _THREADS = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -151,8 +150,12 @@ class GitHub(Forge):
             return self.api.get(path, Permission).role() if account.name else "read"
         return "read"
 
-    def own_level(self) -> Level:
-        return self.api.get(self._path, Repository).level()
+    def own_account(self) -> Account:
+        return self.api.get("/user", payloads.User).account()
+
+    def own_level(self) -> tuple[Level, int]:
+        found = self.api.get(self._path, Repository)
+        return found.level(), found.id
 
     def request(self, number: int) -> Request:
         return self._at_tips([self.api.get(f"{self._path}/pulls/{number}", Pull).request()])[0]

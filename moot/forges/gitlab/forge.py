@@ -11,7 +11,6 @@ from urllib.parse import quote
 from pydantic import ValidationError
 
 from moot.forges.base import (
-    Account,
     BadSignature,
     Comment,
     Event,
@@ -29,7 +28,7 @@ from moot.forges.gitlab.pipelines import Gate, newest_pipelines
 from moot.forges.http import Api
 from moot.forges.patches import hunks
 from moot.reports.formats.markdown import JOINER
-from moot_orchestrator.records import Record, Role
+from moot_orchestrator.records import Account, Record, Role
 
 _BOT = re.compile(r"(project|group)_\d+_bot|service_account_")
 
@@ -75,6 +74,7 @@ class MergeRequest(Record):
     labels: tuple[str, ...] = ()
     author: User
     target_branch: str
+    target_project_id: int = 0
     source_branch: str
     sha: str | None
     updated_at: datetime
@@ -122,6 +122,7 @@ class Discussion(Record):
 
 class _Project(Record):
     path_with_namespace: str
+    id: int = 0
     visibility: str = "public"
 
 
@@ -204,13 +205,15 @@ class GitLab(Forge):
             return "read"
         return "admin" if member.access_level >= MAINTAINER else "write"
 
-    def own_level(self) -> Level:
+    def own_account(self) -> Account:
+        return self._api.get("/user", User).account()
+
+    def own_level(self) -> tuple[Level, int]:
         # A guest sees the project and not its code.
         self._api.request("GET", f"{self._path}/repository/branches?per_page=1")
-        if (role := self.role(self._api.get("/user", User).account())) != "read":
-            return Level.ADMIN if role == "admin" else Level.WRITE
-        public = self._api.get(self._path, _Project).visibility == "public"
-        return Level.PUBLIC if public else Level.READ
+        found, role = self._api.get(self._path, _Project), self.role(self.own_account())
+        reads = Level.PUBLIC if found.visibility == "public" else Level.READ
+        return {"admin": Level.ADMIN, "write": Level.WRITE}.get(role, reads), found.id
 
     def request(self, number: int) -> Request:
         if found := self._request(self._api.get(self._of(number), MergeRequest), self._tip):
@@ -301,6 +304,7 @@ class GitLab(Forge):
             return None
         return Request(
             repository=self.repository,
+            repository_id=found.target_project_id,
             number=found.iid,
             url=found.web_url,
             title=found.title,

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Sequence
 
-from moot.clients.direct import DirectClient
 from moot.forges.base import Comment, Forge, Request
 from moot.forges.commands import Command, parse, why_not_lift
 from moot.forges.notes import clip
@@ -135,10 +134,8 @@ def _carry_out(
         finding = served.client.report(review).only(command.finding).id
         reply = Reply(to=to, finding=finding, review=review, run=new_id())
         return tracked, reply.but(**{"question" if verb == "ask" else "fact": command.text})
-    client = DirectClient(served.runner, user, role=role)
-    finding = client.dismiss(
-        review, command.finding, command.text if verb == "dismiss" else None
-    ).id
+    why = command.text if verb == "dismiss" else None
+    finding = served.client.dismiss_as(comment.author, role, review, command.finding, why).id
     state = "dismissed, in the whole repository" if verb == "dismiss" else "restored"
     return tracked, Reply(to=to, text=f"Finding `{finding}` is {state}.")
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from moot.clients.base import Submission
 from moot.clients.direct import DirectClient
-from moot.forges.base import Account, Denied, Forge, Request
+from moot.clients.projects import Projects
+from moot.forges.base import Denied, Forge, Request
 from moot.service.core import Service
 from moot.service.targets import Delivered
 from moot.service.webhooks.tracking import Address, Tracker
@@ -14,7 +15,7 @@ from moot_orchestrator.changes import clones
 from moot_orchestrator.config.forges import ForgeConfig
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.errors import MootError
-from moot_orchestrator.records import Role, Run, digest
+from moot_orchestrator.records import Account, Role, Run, digest
 
 DAY = 86400
 MAX_RESUMES = 10
@@ -68,6 +69,8 @@ class Served:
         )
 
     def fetched(self, request: Request) -> Delivered:
+        if request.repository_id:  # From now on, its name alone opens nothing.
+            Projects(self.runner.store).is_same(self.address.user, request.repository_id)
         self.forge.fetch(request, self.folder)
         clones.keep_pull(self.folder, request.number, request.base, request.head)
         return Delivered(self.folder, self.forge, request)

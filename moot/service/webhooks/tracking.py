@@ -141,7 +141,8 @@ class Tracker:
         self._store.remove(INBOX, notice)
 
     def note_edit(self, address: Address, comment: int) -> None:
-        self._store.put(EDITS, f"{address} {comment}", "edited", expires=True)
+        """Unlike an expiring `put`, this outlasts a fail-over of Redis."""
+        self._store.change(EDITS, f"{address} {comment}", lambda stored, now: ("edited", None))
 
     def was_edited(self, address: Address, comment: int) -> bool:
         return self._store.get(EDITS, f"{address} {comment}") is not None

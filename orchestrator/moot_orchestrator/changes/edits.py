@@ -6,6 +6,7 @@ Git never looks into that folder: a planted .git, or a pipe named .gitignore, wo
 import os
 import re
 import stat
+import tempfile
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from moot_orchestrator.changes.git import (
     Git,
     GitError,
     blob_id,
+    lines,
     terminated,
 )
 from moot_orchestrator.changes.kinds import CACHES
@@ -29,6 +31,7 @@ from moot_orchestrator.errors import InputError
 
 MAX_PATCH = 10 << 20
 MAX_NEW_FILES = 200_000
+_BINARY = re.compile(rb"(?m)^(GIT binary patch|Binary files |Files )")
 
 
 def patch_to(git: Git, tree: str, folder: Path) -> str:
@@ -61,6 +64,28 @@ def patch_to(git: Git, tree: str, folder: Path) -> str:
     return patch_between(git, tree, git.text("write-tree"))
 
 
+def apply(git: Git, tree: str, patch: bytes) -> str:
+    """The patched tree."""
+    if not _BINARY.search(patch):
+        return _applied(git, tree, patch)
+    # For a binary file, git takes whichever object the patch names. In a vault that many share,
+    # that could be another repository's, so it is shown only this tree's.
+    own = Path(tempfile.mkdtemp(dir=git.cwd))
+    apart = git.using(GIT_OBJECT_DIRECTORY=own)
+    pack = "pack-objects", "-q", "--stdout", "--window=0"
+    apart.run("index-pack", "--stdin", feed=git.stream(*pack, "--revs", feed=lines([tree])))
+    patched = _applied(apart, tree, patch)
+    new = apart.run("rev-list", "--objects", patched, "--not", tree)
+    git.run("unpack-objects", "-q", feed=apart.stream(*pack, feed=new))
+    return patched
+
+
+def _applied(git: Git, tree: str, patch: bytes) -> str:
+    git.run("read-tree", tree)
+    git.run("apply", "--cached", "--whitespace=nowarn", feed=patch)
+    return git.text("write-tree")
+
+
 def apply_leniently(git: Git, tree: str, patch: str) -> str:
     """The patched tree. A patch's form may be wrong, as models write it; its context may not."""
     text = patch.encode(errors="replace")
@@ -72,12 +97,11 @@ def apply_leniently(git: Git, tree: str, patch: str) -> str:
         return blobs.read(entry.id) if entry and entry.mode != SUBMODULE else None
 
     exact = loose_patches.exact(text.decode(), read)
-    git.run("read-tree", tree)
     try:
-        git.run("apply", "--cached", "--whitespace=nowarn", feed=exact)
+        patched = apply(git, tree, exact)
     except GitError as error:
         raise InputError(f"The patch does not apply ({error}).") from error
-    if (patched := git.text("write-tree")) == tree:
+    if patched == tree:
         raise InputError("The patch changes nothing.")
     return patched
 

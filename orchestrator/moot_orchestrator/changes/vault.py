@@ -301,10 +301,8 @@ class StoredTree:
         if not patch:
             return self
         with self._vault.workspace(self.id) as git:
-            git.run("read-tree", self.id)
             try:
-                git.run("apply", "--cached", "--whitespace=nowarn", feed=patch.encode())
-                tree = git.text("write-tree")
+                tree = edits.apply(git, self.id, patch.encode())
             except (GitError, UnicodeEncodeError) as error:
                 raise InputError(f"The patch does not fit the snapshot ({error}).") from error
             self._vault.mark_complete(tree, origin=self._snapshot.tree)

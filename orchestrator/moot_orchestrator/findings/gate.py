@@ -15,7 +15,7 @@ from moot_orchestrator.findings.ledger import (
     Tried,
 )
 from moot_orchestrator.findings.verdict import reaches
-from moot_orchestrator.records import Role, Run, Severity
+from moot_orchestrator.records import Account, Role, Run, Severity, digest
 from moot_orchestrator.results import Excerpt
 
 ELSEWHERE = "It was confirmed in a review outside this pull request."
@@ -31,19 +31,21 @@ def is_own(entry: Entry, user: str) -> bool:
     return entry.user == user and entry.scope.startswith("#")
 
 
-def may_lift(role: Role | None, user: str, author: str) -> bool:
-    """Whether this user may set aside what blocks that author's request."""
-    return role == "admin" or (role == "write" and user.lower() != author.lower())
+def may_lift(role: Role | None, user: Account, author: Account) -> bool:
+    """Whether this user may set aside what blocks that author's request. Either may be renamed."""
+    same = user.name.lower() == author.name.lower() or user.id == author.id != 0
+    return role == "admin" or (role == "write" and not same)
 
 
 def heeds(run: Run, dismissed: Dismissed) -> bool:
     """Without a role, as from someone who holds the store's password, it counts for them alone."""
-    role, user = dismissed.dismissal.role, dismissed.dismissal.user
-    if run.pull_request is None or (role is None and user == run.user):
+    given = dismissed.dismissal
+    role, user = given.role, Account(name=given.user, id=given.account)
+    if run.pull_request is None or (role is None and user.name == run.user):
         return True
     # A run of an earlier release names no author, so only one that was given on it was checked.
     checked = run.author or dismissed.run == run.id
-    return may_lift(role, user, run.author if checked else user)
+    return may_lift(role, user, Account(name=run.author, id=run.author_id) if checked else user)
 
 
 def counting(entries: Sequence[Entry], run: Run, fail_on: Severity) -> list[Entry]:
@@ -110,6 +112,8 @@ def fit_to_post(
         line = Excerpt(start=at.line, lines=(at.code,)) if at.code and has_line(at) else None
         anchored = at.anchored and bool(line or not at.line)
         at = at.but(excerpt=line, position=line and at.position, anchored=anchored, private=True)
+        # A tree's id is a key to it on a server. Entries need only agree on which is which.
+        at = at.but(tree=digest(at.tree)[:40], base_tree=digest(at.base_tree)[:40])
         if isinstance(entry, Claimed):
             claims = tuple(c.but(failure="", fix="", quote="") for c in entry.said.claims)
             return entry.but(at=at, said=entry.said.but(claims=claims))
