@@ -23,7 +23,8 @@ import traceback
 from pathlib import Path
 
 from moot.forges import commands, hosts, notes, patches
-from moot.forges.base import Account, Comment, Request
+from moot.forges.base import Comment, Request
+from moot_orchestrator.records import Account
 from moot_orchestrator.changes import notebooks
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.engine.replies.parsing import BadReply, parse
