@@ -198,10 +198,12 @@ class Chaos:
 
     def problems(self):
         """For each kind of loss, the cases of it."""
+        # Turns are counted only once the last runs have made theirs.
+        verdicts = {run: self.rig.ann.finish(run).verdict for run, _, _ in self.runs}
         ann, turns = self.rig.ann, Counter(self.rig.desk.seats())
         green, failed, miscounted, unclaimed, rerun = [], [], [], [], []
         for run, seats, expected in self.runs:
-            verdict, history = ann.finish(run).verdict, ann.history(run)
+            verdict, history = verdicts[run], ann.history(run)
             ended = [step for step in history if step.ended]
             earned = expected == "APPROVED" and all(turns[step.seat] for step in ended)
             if verdict == "APPROVED" and not earned:

@@ -177,8 +177,9 @@ def test_a_second_snapshot_sends_only_what_changed_and_old_ones_expire(rig, monk
         sweeper = rig.worker(config="[cluster]\nretention_days = 1e-7\n")
         until(lambda: sweeper.events("old runs deleted"))
         with link.guarded() as client:
-            kept = {key.decode().split(":")[1] for key in client.keys("*")}
-        assert kept == {"format", "workers", "seen", "wake", "served", "clock"}
+            kept = {key.decode().removeprefix("moot:") for key in client.keys("*")}
+        lasting = {f"table:{name}" for name in ("counts", "counted_scopes")}
+        assert kept - lasting == {"format", "workers", "seen", "wake", "served", "clock"}
 
 
 def test_without_a_worker_for_its_flow_no_run_starts(rig):

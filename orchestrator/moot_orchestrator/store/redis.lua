@@ -424,9 +424,11 @@ end
 
 -- A dead process's connection closes. A silent worker that is still connected may only be frozen
 -- or cut off, and has paid for its turns, so they are begun again only after three leases.
-local function may_return(job, seconds_over, lease)
-  return job.state == 'held' and wanted(job) and seconds_over < 2 * lease
-    and redis.call('PUBSUB', 'NUMSUB', 'moot:worker:' .. job.worker)[2] > 0
+-- If the reaper lost its own connection in that time, as in a fail-over, a closed one says nothing.
+local function may_return(job, ended, beat, reaper)
+  return job.state == 'held' and wanted(job) and beat < ended + 2 * reaper.lease
+    and (reaper.disconnected > ended - reaper.lease
+      or redis.call('PUBSUB', 'NUMSUB', 'moot:worker:' .. job.worker)[2] > 0)
 end
 
 -- Put back the jobs whose lease has run out. Returns the run and step of each that was held.
@@ -435,7 +437,7 @@ function operations.reap(worker)
   local lost, beat = {}, (call('ZSCORE', 'seen', worker.id) or 0) - worker.lease
   for _, name in ipairs(call('ZRANGEBYSCORE', 'leases', '-inf', beat)) do
     local job = read('job:' .. name)
-    if not may_return(job, beat - call('ZSCORE', 'leases', name), worker.lease) then
+    if not may_return(job, call('ZSCORE', 'leases', name), beat, worker) then
       if job.state == 'held' then
         job.losses = job.losses + 1
         lost[#lost + 1] = { job.run, job.step }

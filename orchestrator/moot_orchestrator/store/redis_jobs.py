@@ -23,6 +23,7 @@ class Jobs:
     def __init__(self, link: Link, worker_id: str, lease: float) -> None:
         self._link = link
         self._worker = {"id": worker_id, "lease": lease}
+        self._disconnected = 0.0
 
     def admit(
         self, slots: int, providers: Mapping[str, str], limits: Mapping[str, int]
@@ -67,12 +68,13 @@ class Jobs:
         """Renew leases by token. Returns the tokens whose turns must stop."""
         names = {token: f"{claim.run.id}/{claim.step.id}" for token, claim in held.items()}
         stop = self._link.script("beat", self._worker | {"held": names}, status.model_dump_json())
-        self._link.stay_subscribed(f"worker:{self._worker['id']}")
+        if not self._link.stay_subscribed(f"worker:{self._worker['id']}"):
+            self._disconnected = self._link.now()
         return [token.decode() for token in stop]
 
     def reap(self) -> list[tuple[str, str]]:
         """Put back the jobs whose lease ran out. Returns the run and step of each begun one."""
-        lost = self._link.script("reap", self._worker)
+        lost = self._link.script("reap", self._worker | {"disconnected": self._disconnected})
         return [(run.decode(), step.decode()) for run, step in lost]
 
     def resend(self) -> None:

@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import resources
 from typing import Any, TypeVar
 
@@ -117,7 +117,7 @@ class Link:
                 "unix:///PATH or redis+sentinel://:PASSWORD@HOST:PORT,HOST:PORT/MASTER/0, with any "
                 "of @ : / ? # in the password percent-encoded."
             ) from None
-        self._subscription: Any = self._redis.pubsub()  # type: ignore[no-untyped-call]
+        self._subscription: Any = self._redis.pubsub()
         self.options: dict[str, Any] = self._redis.get_connection_kwargs()
         host, port = self.options.get("host", "localhost"), self.options.get("port", 6379)
         self.where: str = self.options.get("path") or f"{host}:{port}"
@@ -163,16 +163,20 @@ class Link:
         )
         return list(found[0][1]) if found else []
 
-    def stay_subscribed(self, channel: str) -> None:
-        """Keep one connection on this channel. Call it often: it never waits for an answer."""
-        try:
-            if not self._subscription.subscribed:
-                self._subscription.subscribe(PREFIX + channel)
-            self._subscription.get_message()
-        except NoPermissionError:
-            pass  # The ACL gives no channels. It counts as subscribed, so it is not asked again.
-        except (redis.RedisError, OSError):
-            self._subscription.close()
+    def stay_subscribed(self, channel: str) -> bool:
+        """Keep one connection on this channel, and return False if that was lost. Call it often."""
+        subscription = self._subscription
+        with suppress(redis.RedisError, OSError):
+            # If the ACL gives no channels, it counts as subscribed, and so is not asked again.
+            with suppress(NoPermissionError):
+                if not subscription.subscribed:
+                    subscription.subscribe(PREFIX + channel)
+                subscription.get_message()
+            # After a fail-over, the pool no longer owns a connection to the old primary.
+            if self._redis.connection_pool.owns_connection(subscription.connection):
+                return True
+        subscription.close()
+        return False
 
     def info(self) -> dict[str, Any]:
         """Empty if an ACL forbids INFO, so nothing may depend on it."""

@@ -33,18 +33,18 @@ class Primary:
         self.name = unquote(parts["name"])
         self.sentinels = [_address(host) for host in parts["hosts"].split(",")]
         self.where = f"{parts['hosts']}/{self.name}"
-        login = {part: unquote(parts[part] or "") or None for part in ("username", "password")}
+        username, password = (unquote(parts[p] or "") or None for p in ("username", "password"))
         self.sentinel_options: dict[str, Any] = {
             "protocol": 2,
             "socket_timeout": LOOK_SECONDS,
             "socket_connect_timeout": LOOK_SECONDS,
             # With the user named, a Sentinel that has no password accepts any.
-            "username": login["password"] and "default",
-            "password": login["password"],
+            "username": password and "default",
+            "password": password,
         }
         self._sentinel: Any = Sentinel(self.sentinels, sentinel_kwargs=self.sentinel_options)
         self.client: redis.Redis = self._sentinel.master_for(
-            self.name, db=int(parts["db"] or 0), **login, **options
+            self.name, db=int(parts["db"] or 0), username=username, password=password, **options
         )
         self._pool: Any = self.client.connection_pool
         self._seconds: float = options["socket_timeout"]
@@ -69,8 +69,7 @@ class Primary:
         One would not do: Sentinel may already have promoted another.
         """
         until = time.monotonic() + self._seconds
-        client: Any = self.client.client()
-        with client:
+        with self.client.client() as client:  # type: ignore[no-untyped-call]
             answer = write(client)
             client.eval(_WRITE, 0)
             while self._pool.owns_connection(client.connection) and time.monotonic() < until:

@@ -89,9 +89,10 @@ class Node:
         Celery notices a free slot only at its next tick, which can be a second away.
         """
         job: tuple[str, str] | None = run_id, step_id
+        published = True
         while job:
-            self._claim_and_perform(*job)
-            job = None
+            self._claim_and_perform(*job, published)
+            job, published = None, False
             # The scheduling thread does the same a moment later, and logs what goes wrong.
             with contextlib.suppress(StoreError):
                 if admitted := self._admit():
@@ -101,11 +102,15 @@ class Node:
                 else:
                     self.advance_one()
 
-    def _claim_and_perform(self, run_id: str, step_id: str) -> None:
+    def _claim_and_perform(self, run_id: str, step_id: str, published: bool) -> None:
         token, aside = secrets.token_hex(16), bool(self.health.check())
         claim = self._retrying(lambda: self.jobs.claim(run_id, step_id, token, aside))
         if claim:
             with self.leases.holding(token, claim) as stop:
+                # A step that another worker sent no longer counts against this one's free slots.
+                if published and self.leases.count < self.leases.status.slots:
+                    with contextlib.suppress(StoreError):
+                        self.dispatch()
                 self._perform_held(claim, token, stop)
             self.has_garbage = True
 
@@ -198,10 +203,6 @@ class Node:
         if queue != claim.queue:
             self._retrying(lambda: self.jobs.release(run_id, claim.step, token, queue))
             return
-        # A step that another worker sent no longer counts against this one's free slots.
-        if self.leases.count < self.leases.status.slots:
-            with contextlib.suppress(StoreError):
-                self.dispatch()
         begun = claim.step.but(
             state="running",
             worker=self.leases.status.name,
