@@ -24,13 +24,12 @@ from pathlib import Path
 
 from moot.forges import commands, hosts, notes, patches
 from moot.forges.base import Comment, Request
-from moot_orchestrator.records import Account
 from moot_orchestrator.changes import notebooks
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.engine.replies.parsing import BadReply, parse
 from moot_orchestrator.errors import MootError
 from moot_orchestrator.flows.common.replies import Defence, Review, Verification
-from moot_orchestrator.records import Snapshot
+from moot_orchestrator.records import Account, Snapshot
 from moot_orchestrator.results import Finding
 from tests.support import packs
 
