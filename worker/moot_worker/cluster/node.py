@@ -27,6 +27,7 @@ from moot_worker.checkouts import Checkouts
 from moot_worker.cluster.disks import FinishedStep, Health, Spool
 from moot_worker.cluster.leases import Leases, timing
 from moot_worker.cluster.logs import note, note_bug
+from moot_worker.cluster.pace import Pace
 from moot_worker.host import Host
 from moot_worker.turn import StepExecution
 
@@ -52,6 +53,7 @@ class Node:
         self._checkouts = Checkouts(self._vault, folder / "checkouts")
         self._snapshots = Snapshots(store.link, self._vault)
         self._spool = Spool(folder / "spool")
+        self._pace = Pace()
         self.health = Health(folder, self._give_up_caches)
         self._refused = ""
         """Why Redis does not let this worker take steps, though it answers and has room."""
@@ -86,7 +88,7 @@ class Node:
     def perform(self, run_id: str, step_id: str) -> None:
         """Perform this step, and then each that is next when the slot comes free.
 
-        Celery notices a free slot only at its next tick, which can be a second away.
+        That saves a message, and the wait for Celery to notice the free slot.
         """
         job: tuple[str, str] | None = run_id, step_id
         published = True
@@ -111,7 +113,8 @@ class Node:
                 if published and self.leases.count < self.leases.status.slots:
                     with contextlib.suppress(StoreError):
                         self.dispatch()
-                self._perform_held(claim, token, stop)
+                with self._pace.step():
+                    self._perform_held(claim, token, stop)
             self.has_garbage = True
 
     def dispatch(self) -> None:
