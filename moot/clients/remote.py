@@ -2,6 +2,7 @@
 
 import functools
 import re
+import secrets
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -68,17 +69,18 @@ class RemoteClient:
         return self._get(Status, "/status")
 
     def submit(self, submission: Submission) -> Run:
+        key = secrets.token_hex(16)
         if snapshot := submission.snapshot:
             theirs = self._get(list[str], f"{_project(snapshot.project)}/snapshots")
             try:
                 self._upload(snapshot, submission.remote, theirs)
-                return self._post(Run, "/runs", submission)
+                return self._post(Run, "/runs", submission, key)
             except InputError as error:
                 # Of several servers, the one that was asked may hold trees that the next lacks.
-                if not theirs or isinstance(error, wire.TooLarge):
+                if isinstance(error, wire.TooLarge):
                     raise
                 self._upload(snapshot, submission.remote, [])
-        return self._post(Run, "/runs", submission)
+        return self._post(Run, "/runs", submission, key)
 
     def run(self, name: str) -> Run:
         return self._get(Run, self._path(name))
@@ -168,7 +170,7 @@ class RemoteClient:
         with tempfile.TemporaryFile() as pack:
             pack.writelines(self._vault.pack(snapshot, since))
             path = f"{home}/{snapshot.tree}/{snapshot.base_tree}"
-            for attempt in self._patiently(wire.TooMany):
+            for attempt in self._patiently():
                 pack.seek(0)
                 with attempt, self._request("PUT", path, content=pack, params={"remote": remote}):
                     pass
@@ -194,12 +196,12 @@ class RemoteClient:
                 response.read()
         return response
 
-    def _post(self, shape: type[T], path: str, body: Record | None = None) -> T:
-        """Sent again only if it surely had no effect: a second run would be paid for."""
+    def _post(self, shape: type[T], path: str, body: Record | None = None, key: str = "") -> T:
+        """Sent again only if it surely had no effect, or if the server knows it by its `key`."""
         content = body.model_dump_json() if body else ""
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json"} | ({wire.KEY_HEADER: key} if key else {})
         try:
-            for attempt in self._patiently(wire.TooMany):
+            for attempt in self._patiently() if key else self._patiently(wire.TooMany):
                 with attempt, self._request("POST", path, content=content, headers=headers) as sent:
                     answer = sent.read()
         except ServerUnavailable as error:

@@ -16,6 +16,7 @@ from moot_orchestrator.results import Finding
 
 PREFIX = "/api/v1"
 FORMAT_HEADER = "Moot-Format"
+KEY_HEADER = "Idempotency-Key"
 MAX_PAGE = 200
 HEARTBEAT_SECONDS = 10
 NOT_JSON = "The body must be a JSON object, sent with `Content-Type: application/json`."

@@ -22,7 +22,7 @@ from moot_orchestrator.engine import registry
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.findings.ledger import Entry
-from moot_orchestrator.records import Budget, Environment, Offer, Run, Snapshot
+from moot_orchestrator.records import Budget, Environment, Offer, Run, Snapshot, digest
 from moot_orchestrator.results import Dismissal, Finding, Report
 from moot_orchestrator.store.migrations import FORMAT
 
@@ -115,12 +115,16 @@ def runs(
 
 @router.post("/runs", status_code=201, max_body_size=MAX_SUBMISSION)
 def submit(caller: SignedIn, request: Request, submission: NewRun) -> Run:
-    """Start a run. Upload its snapshot first."""
+    """Start a run. Upload its snapshot first. Requests with one `Idempotency-Key` start one run."""
+    key = request.headers.get(wire.KEY_HEADER)
+    run_id = digest(caller.token, key)[:12] if key else ""
+    if run_id and caller.server.runner.store.run(run_id):
+        return caller.client.run(run_id)
     # A script may name no format. Nor does an old client, which sends its own idea of the findings.
     if wire.FORMAT_HEADER not in request.headers and OLD_REVIEW in submission.input:
         wire.check_fit("", str(FORMAT))
     _check_submission(caller, submission)
-    return caller.client.submit(submission)
+    return caller.client.submit(submission, run_id)
 
 
 @router.get("/runs/{name}")
