@@ -25,8 +25,9 @@ from moot.service.evaluation.cases import as_text, check_replaceable, write_case
 from moot.service.evaluation.core import Evaluation, load_cases
 from moot.service.evaluation.mining import mine as find_cases
 from moot.service.evaluation.panels import EvaluationOptions, ScorecardOptions
+from moot.service.evaluation.refutations import score_comments
 from moot.service.evaluation.scoring import score_case
-from moot.service.evaluation.trials import Trial
+from moot.service.evaluation.trials import Trial, VerifierTrial
 from moot.service.options import (
     STANDARD_OUTPUT,
     Hosting,
@@ -44,7 +45,9 @@ eval = typer.Typer(
 
 
 @eval.command(cls=PlainCommand)
+@with_flags(Hosting)
 def mine(
+    given: dict[str, Any],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Write the cases here.")
     ],
@@ -57,11 +60,29 @@ def mine(
     no_blame: Annotated[
         bool, typer.Option("--no-blame", help="Leave out the weaker cases that blame finds.")
     ] = False,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Find each fix's cause by running its own test.")
+    ] = False,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="With --prove, reuse no earlier run.")
+    ] = False,
 ) -> None:
     """Find commits that brought in a defect, and controls, in this repository's history."""
     if output != STANDARD_OUTPUT:
         check_replaceable(output)
-    cases, commits, notes = find_cases(Path.cwd(), limit, moment(since), not no_blame, say)
+    asked = Path.cwd(), limit, moment(since), not no_blame, say
+    if prove:
+        check_writable(output)
+        with Service.open(Hosting.take(given), say) as service:
+            try:
+                with signals_interrupt(True):
+                    cases, commits, notes = find_cases(*asked, service, no_cache)
+            except KeyboardInterrupt:
+                ignore_signals()
+                say("\nInterrupted. Finished runs are kept, and the same command goes on.")
+                raise typer.Exit(130) from None
+    else:
+        cases, commits, notes = find_cases(*asked)
     for note in notes:
         say(note)
     if not cases:
@@ -72,8 +93,9 @@ def mine(
     else:
         write_cases(cases, output)
     sources = Counter(case.source for case in cases)
+    proved = f"{sources['proved']} proved, " if prove else ""
     say(
-        f"Wrote {count(len(cases), 'case')} to {output}: {sources['named']} named, "
+        f"Wrote {count(len(cases), 'case')} to {output}: {proved}{sources['named']} named, "
         f"{sources['reverted']} reverted, {sources['blame']} by blame (weaker) and "
         f"{count(sources['control'], 'control')}.\n"
         "Read them, and delete those that are no defect, before you pay for `moot eval run`."
@@ -87,7 +109,8 @@ def run(
     file: Annotated[
         Path,
         typer.Argument(
-            metavar="FILE", help="Cases from `moot eval mine`, or Martian's golden comments."
+            metavar="FILE",
+            help="Cases from `moot eval mine`, or a checkout of Martian's benchmark or AACR-Bench.",
         ),
     ],
 ) -> None:
@@ -154,8 +177,14 @@ def _show_progress(evaluation: Evaluation, ended: Iterable[Trial]) -> None:
             spent = trials.spent
             bar.update(row, completed=number, description=f"{spent.tokens:,} tokens, {cost(spent)}")
             if trial.problem or not live:
-                what = f"{trial.panel.name} on {trial.case.id}: {views.result(score_case(trial))}"
+                what = f"{trial.panel.name} on {trial.case.id}: {_result(trial)}"
                 say(one_line(f"[{number}/{total}] {what}"))
+
+
+def _result(trial: Trial) -> str:
+    if isinstance(trial, VerifierTrial):
+        return views.verifier_result(score_comments(trial))
+    return views.result(score_case(trial))
 
 
 def _emit(document: Scorecard | DryRun, shown: ScorecardOptions) -> None:

@@ -30,6 +30,16 @@ Commit = Annotated[str, AnyCase, AfterValidator(_commit)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
+class FailingTest(Section):
+    """The evidence for a proved defect. It is for people: no seat and no judge sees it."""
+
+    files: tuple[str, ...]
+    """As the fix has them. They were laid over the case's `head` and `base`."""
+    command: str
+    output: str
+    """Of its failure on `head`."""
+
+
 class Defect(Section):
     file: str = ""
     """The path at the case's `head`. Empty if it is not known."""
@@ -38,6 +48,7 @@ class Defect(Section):
     description: Words
     fix: str = ""
     """The commit that mended or reverted it."""
+    test: FailingTest | None = None
 
 
 class Case(Section):
@@ -45,7 +56,7 @@ class Case(Section):
 
     id: Words
     source: Annotated[str, AnyCase] = "manual"
-    """How it was found. The miner writes named, reverted, blame (which is weaker) or control."""
+    """How it was found. The miner writes proved, named, reverted, blame (weaker) or control."""
     title: str = ""
     """For whoever reads the file."""
     note: str = ""
@@ -75,7 +86,7 @@ class CaseFile(Section):
                 raise ValueError(f"{case.id!r} holds no change; its base is usually head's parent")
             if case.source == "control" and case.defects:
                 raise ValueError(f"{case.id!r} has defects; give it another source than control")
-            if case.source in ("named", "reverted", "blame") and case.is_control:
+            if case.source in ("proved", "named", "reverted", "blame") and case.is_control:
                 raise ValueError(f"{case.id!r} has no defects; delete it, or make it a control")
             if (first := changes.setdefault((case.base, case.head), case.id)) != case.id:
                 raise ValueError(
@@ -119,7 +130,10 @@ def check_replaceable(path: Path) -> None:
 
 
 def _rows(cases: Sequence[Case]) -> list[dict[str, Any]]:
-    return [case.model_dump(mode="json", exclude=None if case.note else {"note"}) for case in cases]
+    return [
+        case.model_dump(mode="json", exclude=None if case.note else {"note"}, exclude_none=True)
+        for case in cases
+    ]
 
 
 def _read(path: Path) -> CaseFile:
@@ -155,7 +169,8 @@ def _problem(error: ValidationError) -> str:
     ]
     key = place[-1] if place and isinstance(place[-1], str) else ""
     if problem["type"] == "extra_forbidden":
-        keys = list((CaseFile, Case, Defect)[len(where)].model_fields)
+        model = FailingTest if "test" in place[:-1] else (CaseFile, Case, Defect)[len(where)]
+        keys = list(model.model_fields)
         message = f"this key is unknown. {nearest(key, keys)}"
     elif problem["type"] == "model_type":
         message = "It should be an object, in braces." if place else 'Write {"cases": [...]}.'

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from moot.service.evaluation import messages
+from moot.service.evaluation.cases import FailingTest
 from moot.service.evaluation.locating import edits, product
 from moot_orchestrator.changes import kinds
 from moot_orchestrator.changes.log import Commit, FileDiff, Log
@@ -16,10 +17,11 @@ BATCH = 100
 
 
 class Lead(NamedTuple):
-    source: Literal["named", "reverted", "blame"]
+    source: Literal["proved", "named", "reverted", "blame"]
     suspects: tuple[Commit, ...]
     """More than one where a pull request came as several commits."""
     fix: Commit
+    test: FailingTest | None = None
 
     @property
     def unexplained(self) -> bool:

@@ -21,11 +21,14 @@ MAX_TOKENS = 100
 MAX_TWINS = 20
 """A line that a change holds more often than this says nothing about a place."""
 
-_ASIDE = re.compile(
-    r"(?:^|/)(?:tests?|testdata|testutils?|__tests__|spec|e2e|fixtures|docs?|examples?|vendor"
-    r"|node_modules|\.github|\.circleci)/"
-    r"|(?:^|/)(?:test_[^/]*|(?:conftest|tests?)\.\w+|RELEASE-NOTES|NEWS|VERSION)$"
+_TEST = re.compile(
+    r"(?:^|/)(?:tests?|testdata|testutils?|__tests__|__snapshots__|spec|e2e|fixtures)/"
+    r"|(?:^|/)(?:test_[^/]*|(?:conftest|tests?)\.\w+)$"
     r"|(?:[._-](?:tests?|testutils?|spec)|[a-z]Tests?)\.\w+$"
+)
+_ASIDE = re.compile(
+    r"(?:^|/)(?:docs?|examples?|vendor|node_modules|\.github|\.circleci)/"
+    rf"|(?:^|/)(?:RELEASE-NOTES|NEWS|VERSION)$|{_TEST.pattern}"
 )
 _COMMENT = re.compile(r"//|/\*|\*(?:\s|/|$)|#(?:\s|$)|--\s|<!--|dnl\s")
 # A diff does not show whether a line is inside a docstring, so that is told by its looks.
@@ -34,6 +37,7 @@ _PROSE = re.compile(
     r"""(?!(?:if|elif|else|for|while|with|return|raise|yield|assert|await"""
     r"|from|import|and|or|not|except|case)\b)(?:[A-Za-z][\w'-]*[,.]? +){4}[^=;{}]*$"
 )
+_NAME = re.compile(r"[^\W\d]\w{2,}")
 _TOKEN = re.compile(r"\w+|\S")
 
 
@@ -51,6 +55,11 @@ def product(files: Sequence[FileDiff]) -> list[FileDiff]:
         for file in files
         if not (_ASIDE.search(file.path) or kinds.is_docs(file.path) or kinds.is_lock(file.path))
     ]
+
+
+def is_test(path: str) -> bool:
+    """Whether the file is a test, or a helper or data of tests."""
+    return bool(_TEST.search(path))
 
 
 def size(files: Sequence[FileDiff]) -> int:
@@ -118,6 +127,32 @@ def locate(guilty: Sequence[FileDiff], fix: Sequence[FileDiff]) -> Place | None:
     mended = {posixpath.basename(file.path) for file in fix}
     shared = [file for file in guilty if posixpath.basename(file.path) in mended]
     return Place(max(shared, key=lambda file: file.size).path) if shared else None
+
+
+def likeliest(guilty: Sequence[FileDiff], fix: Sequence[FileDiff]) -> Place:
+    """For a cause that is certain, though the fix may have mended it from somewhere else."""
+    place = locate(guilty, fix)
+    if place and place.line:
+        return place
+    hunks = [hunk for file in fix for hunk in file.hunks()]
+    names = {word for hunk in hunks for row in hunk for word in _NAME.findall(row.text)}
+    ranked = [
+        (
+            kinds.is_code(file.path),
+            sum(map(len, names.intersection(_NAME.findall(row.text)))),
+            row.sign == "+",
+            file.size,
+            Place(file.path, max(1, row.new)),
+        )
+        for file in guilty
+        for hunk in file.hunks()
+        for row in edits(hunk)
+    ]
+    best = max(ranked, key=lambda found: found[:-1], default=None)
+    if best is None:
+        return place or Place(guilty[0].path if guilty else "")
+    mending = next(([r for r in hunk if r.sign != " "] for hunk in hunks if edits(hunk)), [])
+    return best[-1]._replace(mending=_quoted(mending))
 
 
 def _overlaps(

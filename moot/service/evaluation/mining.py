@@ -5,12 +5,15 @@ import itertools
 import math
 import posixpath
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from moot.reports.views.words import count
+from moot.service.core import Service
 from moot.service.evaluation import leads, messages
 from moot.service.evaluation.cases import Case, Defect
 from moot.service.evaluation.leads import History, Lead
@@ -18,13 +21,16 @@ from moot.service.evaluation.locating import (
     MAX_LINES,
     Place,
     changes_code,
+    likeliest,
     locate,
     only_passed_on,
     product,
     says_something,
     size,
 )
-from moot_orchestrator.changes.log import Commit, FileDiff, open_log
+from moot.service.evaluation.probes import NoSandbox
+from moot.service.evaluation.proving import Prover
+from moot_orchestrator.changes.log import Commit, FileDiff, Log, open_log
 
 BLAMES_PER_CASE = 2
 NO_REASON = "The revert gives no reason. Say here what the defect was, or delete this case."
@@ -42,19 +48,35 @@ class Mined(NamedTuple):
     """What was left out, and why."""
 
 
-def mine(cwd: Path, limit: int, since: float, blame: bool, tell: Callable[[str], None]) -> Mined:
-    """At most `limit` cases, half of them controls. The best evidence is used first."""
+def mine(
+    cwd: Path,
+    limit: int,
+    since: float,
+    blame: bool,
+    tell: Callable[[str], None],
+    prove: Service | None = None,
+    afresh: bool = False,
+) -> Mined:
+    """At most `limit` cases, half of them controls. The best evidence is used first.
+
+    With a service to `prove` on, that is the run of each fix's own test.
+    """
     with open_log(cwd) as log:
         history = History(log, since)
         tell(f"Reading the messages of {count(len(history.commits), 'commit')}.")
         stated = leads.stated(history)
         found = _Guilty(history, wanted=(limit + 1) // 2)
+        notes, cut, proved = list[str](), False, list[Lead]()
+        if prove:
+            prover = Prover(prove, cwd, history, tell, afresh)
+            proved = _prove(prover, found)
+            notes += prover.notes()
         found.follow(lead for lead in stated if lead.source == "named")
         found.follow(lead for lead in stated if lead.source == "reverted" and not lead.unexplained)
-        notes, cut = [], False
         if blame and not found.full:
             tell(f"Asking blame about up to {BLAMES_PER_CASE * limit:,} small fixes.")
-            fixes = leads.small_fixes(history)
+            settled = {commit for lead in proved for commit in _with_branch(log, lead.fix)}
+            fixes = (pair for pair in leads.small_fixes(history) if pair[0].id not in settled)
             for fix, files in itertools.islice(fixes, BLAMES_PER_CASE * limit):
                 found.follow(leads.blamed(history, fix, files))
                 if found.full:
@@ -66,24 +88,58 @@ def mine(cwd: Path, limit: int, since: float, blame: bool, tell: Callable[[str],
         cases = list(found.cases.values())
         if cases and limit > len(cases):
             tell("Looking for controls that no later fix touched.")
-            chosen = _controls(history, found.sizes, stated)[: limit - len(cases)]
+            chosen = _controls(history, found.sizes, [*proved, *stated])[: limit - len(cases)]
             if lacking := min(len(cases), limit - len(cases)) - len(chosen):
                 notes.append(f"No control of like size was found for {count(lacking, 'case')}.")
             cases += [_case(commit, "control") for commit in chosen]
-        notes += [f"Left out {count(n, 'lead')}: {why}." for why, n in found.left_out.most_common()]
-        if log.unreadable:
-            notes.append(f"This clone lacks files of {count(len(log.unreadable), 'commit')}.")
-        if log.shallow:
-            notes.append("This clone is shallow; `git fetch --unshallow` gets the older commits.")
-    return Mined(cases, len(history.commits), notes)
+        return Mined(cases, len(history.commits), [*notes, *_gaps(found, log)])
+
+
+def causes(service: Service, cwd: Path, since: float, tell: Callable[[str], None]) -> Mined:
+    """Every proved and named cause, also one that is too large to be reviewed as a case."""
+    with open_log(cwd) as log:
+        history = History(log, since)
+        found = _Guilty(history, wanted=sys.maxsize, max_lines=sys.maxsize)
+        prover = Prover(service, cwd, history, tell)
+        try:
+            _prove(prover, found)
+            notes = prover.notes()
+        except NoSandbox as error:
+            notes = [f"Only the causes that a message names were looked for. {error}"]
+        found.follow(lead for lead in leads.stated(history) if lead.source == "named")
+        return Mined(list(found.cases.values()), len(history.commits), [*notes, *_gaps(found, log)])
+
+
+def _prove(prover: Prover, found: "_Guilty") -> list[Lead]:
+    proved = []
+    with closing(prover.leads()) as each:
+        for lead in each:
+            proved.append(lead)
+            found.follow([lead])
+            if found.full:
+                break
+    return proved
+
+
+def _gaps(found: "_Guilty", log: Log) -> Iterator[str]:
+    for why, number in found.left_out.most_common():
+        yield f"Left out {count(number, 'lead')}: {why}."
+    if log.unreadable:
+        yield f"This clone lacks files of {count(len(log.unreadable), 'commit')}."
+    if log.shallow:
+        yield "This clone is shallow; `git fetch --unshallow` gets the older commits."
+
+
+def _with_branch(log: Log, commit: Commit) -> list[str]:
+    return log.merged(commit) if len(commit.parents) > 1 else [commit.id]
 
 
 class _Guilty:
     """The cases that have a defect: one for each commit, however many fixes lead to it."""
 
-    def __init__(self, history: History, wanted: int) -> None:
+    def __init__(self, history: History, wanted: int, max_lines: int = MAX_LINES) -> None:
         self._log = history.log
-        self._wanted = wanted
+        self._wanted, self._max_lines = wanted, max_lines
         self.cases: dict[str, Case] = {}
         self.sizes: dict[str, int] = {}
         self.left_out: Counter[str] = Counter()
@@ -107,13 +163,16 @@ class _Guilty:
         suspects = [suspect for suspect in lead.suspects if suspect.id in diffs]
         if not suspects or lead.fix.id not in diffs:
             return "the commit has no parent here to compare it with"
-        suspects = [suspect for suspect in suspects if size(diffs[suspect.id]) <= MAX_LINES]
+        suspects = [suspect for suspect in suspects if size(diffs[suspect.id]) <= self._max_lines]
         if not suspects:
             return f"the commit changes more than {MAX_LINES:,} lines"
         mending = product(diffs[lead.fix.id])
         if not changes_code(mending):
             return "the fix is to documents, comments, white space, tests or CI"
-        placed = [(s, p) for s in suspects if (p := locate(product(diffs[s.id]), mending))]
+        if lead.source == "proved" and not product(diffs[suspects[0].id]):
+            return "the commit that broke the test changes only tests, documents or CI"
+        find = likeliest if lead.source == "proved" else locate
+        placed = [(s, p) for s in suspects if (p := find(product(diffs[s.id]), mending))]
         if not placed:
             return "the fix meets none of the commit's files"
         guilty, place = max(placed, key=lambda pair: bool(pair[1].line))
@@ -141,7 +200,9 @@ def _defect(lead: Lead, place: Place) -> Defect:
     # A revert undoes the sound lines too, so quoting some of them would mislead.
     mending = "" if lead.source == "reverted" else place.mending
     words = f"{messages.description(lead.fix.message)} {mending}"
-    return Defect(file=place.file, line=place.line, description=words, fix=lead.fix.id)
+    return Defect(
+        file=place.file, line=place.line, description=words, fix=lead.fix.id, test=lead.test
+    )
 
 
 def _case(commit: Commit, source: str) -> Case:
@@ -205,7 +266,7 @@ def _suspected(history: History, leads: Sequence[Lead]) -> Iterator[str]:
             if name not in own:
                 yield from (meant.id for meant in history.meant(name, commit))
     for suspect in {suspect for lead in leads for suspect in lead.suspects}:
-        yield from history.log.merged(suspect) if len(suspect.parents) > 1 else [suspect.id]
+        yield from _with_branch(history.log, suspect)
 
 
 def _untouched(

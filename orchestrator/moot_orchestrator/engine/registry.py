@@ -27,7 +27,7 @@ BUILT_IN = {
     name: f"moot_orchestrator.flows.{name}"
     for name in (
         *("changeset", "fix", "plan", "diagnose", "decide", "panel"),
-        *("recheck", "dispute", "explain", "match"),
+        *("recheck", "dispute", "explain", "match", "probe", "verify"),
     )
 }
 """Each built-in flow's folder. It has `options.NameOptions`, `start.prepare` and `flow.name`."""

@@ -1,0 +1,1 @@
+"""One run of a past fix's test on an older commit, with no model."""

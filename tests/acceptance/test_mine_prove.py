@@ -1,0 +1,45 @@
+"""`moot eval mine --prove`."""
+
+import json
+
+from tests.support.repos import fingerprint
+
+USE = "from limits import PAGE\n\n\ndef first_page(rows):\n    return rows[:{}]{}\n"
+TEST = """\
+import unittest
+import paging
+
+class Paging(unittest.TestCase):
+    def test_broken_for_its_own_reason(self):
+        self.fail()
+
+    def test_twenty(self):
+        self.assertEqual(len(paging.first_page(list(range(99)))), 20)
+"""
+
+
+def test_it_finds_the_cause_that_blame_misses_and_repeats_no_run(moot):
+    repo = moot.repo
+    repo.commit("Page", {"limits.py": "PAGE = 20\n", "paging.py": USE.format("PAGE", "")})
+    cause = repo.commit("Count from zero", {"limits.py": "PAGE = 19\n"})
+    repo.commit("Explain", {"paging.py": USE.format("PAGE", "  # one page")})
+    mended = {"paging.py": USE.format("PAGE + 1", "  # one page"), "test_paging.py": TEST}
+    fix = repo.commit("Fix the short page", mended)
+    repo.commit("Fix the total", {"limits.py": "PAGE = 19\nTOTAL = 1\n"})
+    before = fingerprint(repo.path)
+
+    done = moot("eval", "mine", "--prove", "-o", "-")
+    [case] = [case for case in done.report["cases"] if case["defects"]]
+    [defect] = case["defects"]
+    assert (case["source"], case["head"], defect["fix"]) == ("proved", cause, fix)
+    assert (defect["file"], defect["line"]) == ("limits.py", 1)
+    assert defect["test"]["files"] == ["test_paging.py"]
+    assert "test_twenty" in defect["test"]["command"]
+    assert "19 != 20" in defect["test"]["output"]
+    assert "twenty" not in defect["description"]
+    assert "Left out 1 fix: it brings no test file" in done.err
+    assert fingerprint(repo.path) == before
+
+    again = moot("eval", "mine", "--prove", "-o", "-")
+    assert (again.out, "Made" in done.err, "Made" in again.err) == (done.out, True, False)
+    assert "fix's test" not in json.dumps(moot.json("runs").report)
