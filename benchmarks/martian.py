@@ -24,7 +24,13 @@ def replayed(case, recorded):
         [matched[defect.description]["matched_candidate"]] if defect.description in matched else []
         for defect in case.defects
     ]
-    return trial([finding(text) for text in dict.fromkeys(texts)], matches, case=case)
+    texts = list(dict.fromkeys(texts))
+    # Of the other comments that their judge let pass, as duplicates, only the number is recorded.
+    if found := next(filter(None, matches), None):
+        duplicates = [f"Duplicate {n}" for n in range(recorded["total_candidates"] - len(texts))]
+        found += duplicates
+        texts += duplicates
+    return trial(list(map(finding, texts)), matches, case=case)
 
 
 def main(checkout):
@@ -34,12 +40,17 @@ def main(checkout):
     for judge, published in dashboard["models"].items():
         records = json.loads((offline / "results" / judge / "evaluations.json").read_text())
         for tool, figures in published["overall_metrics"].items():
-            trials = [replayed(c, records[c.url][tool]) for c in cases if tool in records[c.url]]
-            score = score_panel(tool, trials).martian
-            ours = [round(100 * rate, 1) for rate in (score.precision, score.recall, score.f1)]
-            theirs = [figures[name] for name in ("precision", "recall", "f1")]
-            wrong += ours != theirs
-            print(f"{judge} {tool}: {ours}", "as published" if ours == theirs else f"NOT {theirs}")
+            done = [(c, records[c.url][tool]) for c in cases if tool in records.get(c.url, ())]
+            trials = [replayed(case, record) for case, record in done if not record.get("skipped")]
+            for profile, score in score_panel(tool, trials).martian_profiles.items():
+                # Before the profiles, a tool had one set of figures, and no F2.
+                given = figures.get(profile, figures)
+                names = [name for name in ("precision", "recall", "f1", "f2") if name in given]
+                ours = [round(100 * getattr(score, name), 1) for name in names]
+                theirs = [given[name] for name in names]
+                wrong += ours != theirs
+                verdict = "as published" if ours == theirs else f"NOT {theirs}"
+                print(f"{judge} {tool} {profile}: {ours} {verdict}")
     return bool(wrong)
 
 

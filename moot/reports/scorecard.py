@@ -1,8 +1,9 @@
 """What an evaluation found, as records. Their JSON is the report of `moot eval run`."""
 
 import math
+from collections.abc import Iterable
 from statistics import NormalDist
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, computed_field
 
@@ -20,6 +21,11 @@ but as too slight to block."""
 class Share(Record):
     count: int = 0
     total: int = 0
+
+    @classmethod
+    def of(cls, answers: Iterable[bool]) -> Self:
+        given = list(answers)
+        return cls(count=sum(given), total=len(given))
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -138,6 +144,54 @@ class Benchmark(Record):
     def f1(self) -> float:
         return 2 * self.precision * self.recall / (self.precision + self.recall or 1)
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def f2(self) -> float:
+        return 5 * self.precision * self.recall / (4 * self.precision + self.recall or 1)
+
+
+class ProvedCases(Record):
+    """The scores on the cases whose cause was found by running a test."""
+
+    caught: Share
+    true_lost: Share
+    incomplete: int
+
+
+class CommentScore(Record):
+    """What the verifiers made of a comment that people labelled."""
+
+    finding: str
+    place: str
+    category: str
+    correct: bool
+    status: Status
+
+
+class VerifierCase(Record):
+    case: str
+    run: str | None
+    problem: str
+    """Why it is in no rate, and so lists no comments."""
+    comments: tuple[CommentScore, ...]
+
+
+class Refutations(Record):
+    wrong_refuted: Share
+    correct_lost: Share
+
+
+class VerifierScore(Refutations):
+    """A panel's verifiers, on labelled comments in place of its seats' claims."""
+
+    by_category: dict[str, Refutations]
+    incomplete: int
+    not_fetched: int
+    """Of the incomplete cases."""
+    usage: Usage
+    """The panel's own `usage` leaves it out."""
+    cases: tuple[VerifierCase, ...]
+
 
 class PanelScore(Record):
     """But for `usage`, `incomplete` and `cases`, it counts only the cases without a problem."""
@@ -160,7 +214,11 @@ class PanelScore(Record):
     alone: tuple[Subset, ...]
     cheapest: Subset | None
     """Chosen on these same cases."""
+    proved_cases: ProvedCases | None
     martian: Benchmark | None
+    """By the profile `core`, or by `all` where the golden comments have no categories."""
+    martian_profiles: dict[str, Benchmark]
+    verifiers_alone: VerifierScore | None = None
     cases: tuple[CaseScore, ...]
 
     @computed_field  # type: ignore[prop-decorator]
@@ -209,7 +267,8 @@ class Scorecard(Document):
 
     @property
     def exit_code(self) -> int:
-        return 3 if any(panel.incomplete for panel in self.panels) else 0
+        alone = (p.verifiers_alone.incomplete for p in self.panels if p.verifiers_alone)
+        return 3 if any(panel.incomplete for panel in self.panels) or any(alone) else 0
 
 
 class PanelEstimate(Record):

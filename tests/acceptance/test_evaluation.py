@@ -162,6 +162,32 @@ def test_a_case_sees_nothing_later_and_leaves_no_trace(moot):
     assert not re.search(r"\b(all|major|confirmed)\b", judged.read_text())
 
 
+def test_no_agent_sees_the_test_that_proved_a_case(local):
+    cases = plant(local, defects=1, controls=0)
+    local.repo.commit("Test the empty list", {"test_SECRET.py": "assert SECRET\n"})
+    [case] = json.loads(cases.read_text())["cases"]
+    test = {"files": ["test_SECRET.py"], "command": "pytest SECRET", "output": "SECRET failed"}
+    case |= {"source": "proved", "defects": [case["defects"][0] | {"test": test}]}
+    cases.write_text(json.dumps({"cases": [case]}))
+    # An agent that comes upon the test, in its step, its prompt or its tree, fails its run.
+    spy = """
+from pathlib import Path
+honest = reply
+def reply(step, prompt):
+    tree = {str(file): file.read_bytes() for file in Path().rglob("*") if file.is_file()}
+    assert "bug0.py" in tree or step["role"] == "match"
+    assert "secret".upper() not in repr([step, prompt, tree])
+    return honest(step, prompt)
+"""
+    local.script(AGENT + spy, seats=["all"], retries=0)
+    local.configure('[presets.all]\nseats = ["all"]')
+    [panel] = evaluate(local, cases, "all").report["panels"]
+    assert counts(panel["proved_cases"]["caught"]) == (1, 1)
+    kept = [file for file in (local.state / "runs").rglob("*") if file.is_file()]
+    assert sum(file.name == "prompt.md" for file in kept) == 3
+    assert not any("SECRET" in file.read_text() for file in kept)
+
+
 def test_a_dry_run_prices_it_and_one_budget_holds_for_all_runs(moot):
     cases = plant(moot, defects=2, controls=2)
     moot.configure(PRICED)
@@ -219,6 +245,7 @@ def test_golden_comments_are_reviewed_from_their_pull_requests(local):
         "precision": 0.5,
         "recall": 0.5,
         "f1": 0.5,
+        "f2": 0.5,
     }
     assert not any("SPOILER" in file.read_text() for file in local.state.rglob("prompt.md"))
 

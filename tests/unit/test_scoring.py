@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.martian import main as replay_martian
 from moot.reports.formats.scorecard import HEIGHT, WIDTH, plot, render
 from moot.reports.scorecard import Scorecard, Share
 from moot.service.evaluation import budget, martian
@@ -163,13 +164,62 @@ def test_words_of_agents_and_users_stay_text():
     assert "[link](" not in render(scored, "markdown")
 
 
-def test_by_martians_method_a_duplicate_is_false_and_a_refuted_finding_is_unsaid():
-    defects = trial(matches=[[], [], []]).case.defects
-    case = martian.PullRequestCase(id="1", source=martian.SOURCE, url="u", defects=defects)
+def golden(*categories):
+    defects = trial(matches=[[] for _ in categories]).case.defects
+    facts = {"id": "1", "source": martian.SOURCE, "url": "u"}
+    return martian.GoldenCase(**facts, defects=defects, categories=categories)
+
+
+def tally(score):
+    return score.true_positives, score.false_positives, score.false_negatives
+
+
+def test_by_martians_method_a_duplicate_is_not_false_and_a_refuted_finding_is_unsaid():
     findings = [finding("both", severity="nit"), finding("again"), finding("no", status="refuted")]
-    made = trial(findings, [["both", "again"], ["both"], ["no"]], case=case)
-    score = score_panel("p", [made]).martian
-    assert (score.true_positives, score.false_positives, score.false_negatives) == (2, 1, 1)
+    matches = [["both", "again"], ["both"], ["no"]]
+    score = score_panel("p", [trial([*findings, finding("odd")], matches, case=golden("", "", ""))])
+    assert (tally(score.martian), list(score.martian_profiles)) == ((2, 1, 1), ["all"])
+
+
+def test_a_golden_comment_outside_a_profile_counts_neither_way():
+    findings = [finding(words) for words in ("crash", "slow", "ugly", "odd")]
+    case = golden("bug", "security", "perf", "style", "speculative")
+    score = score_panel("p", [trial(findings, [["crash"], [], ["slow"], ["ugly"], []], case=case)])
+    tallies = {name: tally(one) for name, one in score.martian_profiles.items()}
+    assert tallies == {"strict": (1, 1, 1), "core": (2, 1, 1), "all": (3, 1, 2)}
+    assert score.martian == score.martian_profiles["core"]
+    assert "| p | all | 75.0% | 60.0% | 66.7% | 62.5% |" in render(card(score), "markdown")
+
+
+def test_recorded_matches_are_checked_against_the_figures_of_each_profile(tmp_path):
+    def write(name, data):
+        (file := tmp_path / "offline" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(data))
+
+    comments = [{"comment": "Leaks", "category": "bug"}, {"comment": "Slow", "category": "perf"}]
+    write("golden_comments/shop.json", [{"url": "u", "comments": comments}])
+    record = {
+        "true_positives": [{"golden_comment": "Leaks", "matched_candidate": "Never closed"}],
+        "false_positives": [{"candidate": "Rename it"}],
+        "total_candidates": 3,
+    }
+    write("results/judge/evaluations.json", {"u": {"tool": record}})
+    half = {"precision": 50, "recall": 50, "f1": 50, "f2": 50}
+    for strict, wrong in [(half | {"recall": 100, "f1": 66.7, "f2": 83.3}, False), (half, True)]:
+        figures = {"overall_metrics": {"tool": {"strict": strict, "core": half, "all": half}}}
+        write("analysis/benchmark_dashboard.json", {"models": {"judge": figures}})
+        assert replay_martian(tmp_path) is wrong
+
+
+def test_proved_cases_are_scored_apart_in_every_format():
+    proved = caught().case.but(source="proved")
+    unjudged = caught(case=proved, verdict="INCOMPLETE")
+    scored = card(score_panel("p", [caught(case=proved), unjudged, missed(), missed()]))
+    apart = json.loads(render(scored, "json"))["panels"][0]["proved_cases"]
+    assert (apart["caught"]["count"], apart["caught"]["total"], apart["incomplete"]) == (1, 1, 1)
+    for form in ("text", "markdown", "html"):
+        assert "(21% to 100%)" in render(scored, form).partition("On the proved cases alone")[2]
+        assert "proved cases" not in render(card(score_panel("p", [caught()])), form)
 
 
 def test_golden_comments_are_read_as_editors_save_them(tmp_path):

@@ -14,6 +14,8 @@ from moot.reports.scorecard import (
     Scorecard,
     Share,
     Subset,
+    VerifierCase,
+    VerifierScore,
 )
 from moot.reports.views.words import cost, count, duration
 from moot_orchestrator.records import Usage
@@ -79,12 +81,22 @@ def result(case: CaseScore) -> str:
     return "a false alarm" if case.false_alarm else "a clean control"
 
 
+def verifier_result(case: VerifierCase) -> str:
+    """For a line of progress."""
+    refuted = Share.of(comment.status == "refuted" for comment in case.comments)
+    return case.problem or f"the verifiers alone refuted {_part(refuted)} comments"
+
+
 def warnings(card: Scorecard) -> Iterator[Block]:
+    remedy = card.stopped or "The same command tries those again, and pays only for them."
+    gaps = []
     if missing := sum(panel.incomplete for panel in card.panels):
         reviews = count(card.cases * len(card.panels), "review")
-        remedy = card.stopped or "The same command tries those again, and pays only for them."
-        words = f": the rates leave out {missing:,} of {reviews}. {remedy}"
-        yield Paragraph([Span("INCOMPLETE", "warn"), words])
+        gaps.append(f"the rates leave out {missing:,} of {reviews}")
+    if missing := len({c.case for _, score in _alone(card) for c in score.cases if c.problem}):
+        gaps.append(f"the verifiers' rates leave out {missing:,} of {count(card.cases, 'case')}")
+    if gaps:
+        yield Paragraph([Span("INCOMPLETE", "warn"), f": {', and '.join(gaps)}. {remedy}"])
 
 
 def scores(card: Scorecard) -> Iterator[Block]:
@@ -105,21 +117,9 @@ def scores(card: Scorecard) -> Iterator[Block]:
     yield Paragraph(Span(f"In brackets are {CONFIDENCE:.0%} intervals.", "dim"))
     if card.comparisons:
         yield Bullets([_compared(comparison) for comparison in card.comparisons])
-    if benchmarks := [(panel.name, panel.martian) for panel in card.panels if panel.martian]:
-        yield Heading("By Martian's method")
-        yield Table(
-            ["panel", "precision", "recall", "F1", "found", "false", "missed"],
-            [
-                [
-                    name,
-                    *(f"{rate:.1%}" for rate in (b.precision, b.recall, b.f1)),
-                    *map(str, (b.true_positives, b.false_positives, b.false_negatives)),
-                ]
-                for name, b in benchmarks
-            ],
-        )
-        note = "Here every finding that stands counts, whether or not it blocks."
-        yield Paragraph(Span(note, "dim"))
+    yield from _proved_cases(card)
+    yield from _martian(card)
+    yield from _verifiers_alone(card)
 
 
 def details(card: Scorecard) -> Iterator[Block]:
@@ -220,6 +220,75 @@ def money(mean: Cost) -> str:
     if mean.usd is None:
         return f"{mean.tokens:,} tokens" if mean.tokens else ""
     return _dollars(mean.usd)
+
+
+def _proved_cases(card: Scorecard) -> Iterator[Block]:
+    rows: list[list[Line]] = [
+        [p.name, _rate(s.caught), _part(s.true_lost), Span(str(s.incomplete or ""), "warn")]
+        for p in card.panels
+        if (s := p.proved_cases)
+    ]
+    if rows:
+        yield Heading("On the proved cases alone")
+        yield Table(["panel", "defects caught", "true claims lost", "incomplete"], rows)
+        note = "A test shows that each of these commits brought its defect in. No seat saw it."
+        yield Paragraph(Span(note, "dim"))
+
+
+def _martian(card: Scorecard) -> Iterator[Block]:
+    rows: list[list[Line]] = [
+        [
+            panel.name,
+            profile,
+            *(f"{rate:.1%}" for rate in (b.precision, b.recall, b.f1, b.f2)),
+            *map(str, (b.true_positives, b.false_positives, b.false_negatives)),
+        ]
+        for panel in card.panels
+        for profile, b in panel.martian_profiles.items()
+    ]
+    if rows:
+        yield Heading("By Martian's method")
+        heads = ["panel", "profile", "precision", "recall", "F1", "F2", "found", "false", "missed"]
+        yield Table(heads, rows)
+        note = "Here every finding that stands counts, whether or not it blocks."
+        yield Paragraph(Span(note, "dim"))
+
+
+def _alone(card: Scorecard) -> list[tuple[str, VerifierScore]]:
+    return [(panel.name, panel.verifiers_alone) for panel in card.panels if panel.verifiers_alone]
+
+
+def _verifiers_alone(card: Scorecard) -> Iterator[Block]:
+    if not (scored := _alone(card)):
+        return
+    yield Heading("The verifiers alone")
+    yield Table(
+        ["panel", "comments", "wrong ones refuted", "correct ones lost"],
+        [
+            [name, category, _rate(part.wrong_refuted), _rate(part.correct_lost)]
+            for name, score in scored
+            for category, part in [("all", score), *score.by_category.items()]
+        ],
+    )
+    note = "The labels are those of AACR-Bench's authors and annotators. No verifier saw them."
+    yield Paragraph(Span(note, "dim"))
+    yield Table(
+        ["panel", "cases verified", "not fetched", "otherwise incomplete", "in all"],
+        [
+            [
+                name,
+                _part(Share.of(not case.problem for case in score.cases)),
+                *(f"{n:,}" for n in (score.not_fetched, score.incomplete - score.not_fetched)),
+                _total(score.usage),
+            ]
+            for name, score in scored
+        ],
+    )
+    left = {f"{c.case}: {c.problem}": None for _, s in scored for c in s.cases if c.problem}
+    if left:
+        yield Bullets([_short(problem) for problem in list(left)[:LISTED]])
+    if len(left) > LISTED:
+        yield Paragraph(f"This shows {LISTED} of {len(left):,}. --format json lists all.")
 
 
 def _members(panel: PanelScore) -> Iterator[Block]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from moot.reports.scorecard import DryRun, PanelEstimate, Scorecard
 from moot.service.core import Service
-from moot.service.evaluation import budget, martian, panels, scoring
+from moot.service.evaluation import aacr, budget, martian, panels, refutations, scoring
 from moot.service.evaluation.cases import Case, read_cases
 from moot.service.evaluation.panels import EvaluationOptions, Panel
-from moot.service.evaluation.trials import Trial, Trials, why_not_started
+from moot.service.evaluation.trials import Trial, Trials, VerifierTrial, why_not_started
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config import catalogue
 from moot_orchestrator.errors import InputError, MootError, StoreError
@@ -22,7 +22,9 @@ MATCH_TOKENS = 3000, 500
 
 
 def load_cases(path: Path, folder: Path) -> Sequence[Case]:
-    """A file of cases from the repository at `folder`, or Martian's golden comments."""
+    """A file of cases from the repository at `folder`, or a public benchmark."""
+    if samples := aacr.dataset(path):
+        return aacr.read_samples(samples)
     if martian.is_golden(path):
         return martian.read_golden(path)
     cases = read_cases(path)
@@ -59,9 +61,14 @@ class Evaluation:
             raise InputError(f"No review could be started: {errors[0]}")
 
     def scorecard(self, limit: Budget) -> Scorecard:
-        scores = [scoring.score_panel(panel.name, self._of(panel)) for panel in self._panels]
+        scores = [
+            scoring.score_panel(panel.name, self._of(panel)).but(
+                verifiers_alone=refutations.score_verifiers(self._verifications_of(panel))
+            )
+            for panel in self._panels
+        ]
         matches = {trial.match for trial in self.trials.all if trial.match}
-        incomplete = any(score.incomplete for score in scores)
+        incomplete = any(trial.problem for trial in self.trials.all)
         url = self._service.settings.url
         return Scorecard(
             **self._facts(),
@@ -74,8 +81,12 @@ class Evaluation:
 
     def dry_run(self) -> DryRun:
         """A review that was begun is priced in full."""
-        planned = [self._plan(panel) for panel in self._panels]
-        calls = sum(len(trial.case.defects) for trial in self.trials.all if trial.problem)
+        planned = [self._plan(panel.name, self._of(panel)) for panel in self._panels]
+        # Panels that have the same verifiers share those runs, which are paid for once.
+        for panel in {panel.verification: panel for panel in reversed(self._panels)}.values():
+            if alone := self._verifications_of(panel):
+                planned.append(self._plan(f"the verifiers of {panel.name}, alone", alone))
+        calls = sum(len(trial.case.defects) for trial in self.trials.reviews if trial.problem)
         each = catalogue.estimate(self._judge, *MATCH_TOKENS) if self._judge and calls else 0
         return DryRun(
             **self._facts(),
@@ -85,8 +96,8 @@ class Evaluation:
             measured=all(one.past_runs for _, estimates in planned for one in estimates),
         )
 
-    def _plan(self, panel: Panel) -> tuple[PanelEstimate, list[Estimate]]:
-        todo = [trial for trial in self._of(panel) if trial.review.problem]
+    def _plan(self, name: str, trials: Sequence[Trial]) -> tuple[PanelEstimate, list[Estimate]]:
+        todo = [trial for trial in trials if trial.review.problem]
         estimates, problems = list[Estimate](), list[str]()
         for trial in todo:
             try:
@@ -100,8 +111,8 @@ class Evaluation:
             problems += [f"{s.name}: {s.detail}" for s in report.seats if s.state == "unconfigured"]
         costs = [estimate.total_cost_usd for estimate in estimates]
         row = PanelEstimate(
-            name=panel.name,
-            done=len(self._cases) - len(todo),
+            name=name,
+            done=len(trials) - len(todo),
             reviews=len(estimates),
             calls=sum(estimate.calls for estimate in estimates),
             total_tokens=sum(estimate.total_tokens for estimate in estimates),
@@ -111,7 +122,10 @@ class Evaluation:
         return row, estimates
 
     def _of(self, panel: Panel) -> list[Trial]:
-        return [trial for trial in self.trials.all if trial.panel is panel]
+        return [trial for trial in self.trials.reviews if trial.panel is panel]
+
+    def _verifications_of(self, panel: Panel) -> list[VerifierTrial]:
+        return [trial for trial in self.trials.verifications if trial.panel is panel]
 
     def _facts(self) -> dict[str, Any]:
         return {

@@ -3,33 +3,36 @@
 https://github.com/withmartian/code-review-benchmark. Its labels are its authors'.
 """
 
-import re
 from pathlib import Path
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
-from moot.service.evaluation.cases import MAX_BYTES, Case, Defect, Words
-from moot.service.runs import Surroundings
-from moot.service.targets import Changes
-from moot_orchestrator.changes.clones import keep_pull
-from moot_orchestrator.config.files import load_keys
+from moot.service.evaluation.cases import MAX_BYTES, Defect, Words
+from moot.service.evaluation.pulls import PullRequestCase, name_of, read_entries
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.flows.common.documents import read_text
-from moot_orchestrator.records import Record, digest
+from moot_orchestrator.records import Record
 
 SOURCE = "martian"
+_STRICT = {"api", "bug", "concurrency", "data", "security"}
+_CORE = _STRICT | {"doc_defect", "perf", "test_gap"}
+PROFILES = {"strict": _STRICT, "core": _CORE, "all": _CORE | {"speculative", "style"}}
+"""The categories of golden comments that each profile counts."""
+MAIN_PROFILE = "core"
 
 
-class PullRequestCase(Case):
-    """Its commits are known only once the forge is asked."""
+class GoldenCase(PullRequestCase):
+    categories: tuple[str, ...]
+    """One for each defect. Each is empty in a checkout from before the profiles."""
 
-    base: str = ""
-    head: str = ""
-    url: str
+    def counted(self, profile: str) -> list[bool]:
+        """For each defect, whether the profile counts it."""
+        return [not category or category in PROFILES[profile] for category in self.categories]
 
 
 class _Comment(Record):
     comment: Words
+    category: str = ""
 
 
 class _Entry(Record):
@@ -46,56 +49,30 @@ def is_golden(path: Path) -> bool:
     return text.lstrip().startswith("[") and '"comments"' in text
 
 
-def read_golden(path: Path) -> tuple[PullRequestCase, ...]:
+def read_golden(path: Path) -> tuple[GoldenCase, ...]:
     """From one file, from their folder, or from the benchmark's checkout."""
     files = [path]
     if path.is_dir():
         folders = (path / "offline" / "golden_comments", path / "golden_comments", path)
         files = sorted(next(filter(Path.is_dir, folders)).glob("*.json"))
-    cases: dict[str, PullRequestCase] = {}
+    cases: dict[str, GoldenCase] = {}
+    remedy = "It should list objects with a `url` and `comments`."
     for file in files:
-        for entry in _entries(file):
-            name = re.sub(r"^\w+://[^/]+/(.+)/pull/(\d+)/?$", r"\1#\2", entry.url)
+        for entry in read_entries(file, TypeAdapter(list[_Entry]), "golden comments", remedy):
+            name = name_of(entry.url)
             if name in cases:
                 raise InputError(f"{file}: {entry.url} is listed twice. Keep one.")
-            cases[name] = PullRequestCase(
+            cases[name] = GoldenCase(
                 id=name,
                 source=SOURCE,
                 title=entry.pr_title,
                 url=entry.url,
                 defects=tuple(Defect(description=one.comment) for one in entry.comments),
+                categories=tuple(one.category for one in entry.comments),
             )
     if not cases:
-        raise InputError(f"{path} holds no golden comments. Name a file of cases, or of those.")
-    return tuple(cases.values())
-
-
-def fetch(where: Surroundings, url: str) -> tuple[Changes, str]:
-    """The pull request in a clone of Moot's own, and its title and text. No comment is read."""
-    from moot.forges import locating
-    from moot.forges.hosts import connect
-
-    hosts = locating.known_hosts(where.config.forges.values(), load_keys(where.settings))
-    wanted = None if locating.is_issue_url(url) else locating.by_url(url, hosts)
-    if wanted is None:
-        raise InputError(f"{url} is not the URL of a pull request.")
-    name = digest(wanted.host.url, wanted.repository.lower())[:16]
-    folder = where.settings.state() / "benchmark" / name
-    with connect(wanted.host, wanted.repository, where.tell) as forge:
-        request = forge.request(wanted.number)
-        where.tell(f"Fetching from {wanted.host.url}/{wanted.repository} into {folder}")
-        forge.fetch(request, folder)
-    keep_pull(folder, request.number, request.base, request.head)
-    return Changes(folder, request.base, request.head), request.intent
-
-
-def _entries(file: Path) -> list[_Entry]:
-    try:
-        return TypeAdapter(list[_Entry]).validate_json(read_text(file, MAX_BYTES))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        at = ", ".join(f"entry {p + 1}" if isinstance(p, int) else repr(p) for p in problem["loc"])
         raise InputError(
-            f"{file} is no file of golden comments. {at}{': ' if at else ''}{problem['msg']}. "
-            "It should list objects with a `url` and `comments`."
-        ) from None
+            f"{path} holds no golden comments. Name a file of cases, or a checkout of Martian's "
+            "benchmark or of AACR-Bench."
+        )
+    return tuple(cases.values())

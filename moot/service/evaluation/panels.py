@@ -67,6 +67,8 @@ class Panel:
     """For each of its runs."""
     definition: str
     """A hash of who sits and how. While it is the same, earlier runs stand."""
+    verification: str = ""
+    """The same of its verifiers alone, whose score is shared by the panels that have them."""
 
 
 def panels(service: Service, asked: EvaluationOptions) -> list[Panel]:
@@ -112,8 +114,10 @@ def _panel(name: str, service: Service, preset: str | None, asked: EvaluationOpt
     parts = {"review", "environment", "environments"}
     settings = service.config.model_dump(mode="json", include=parts, exclude_defaults=True)
     definition = digest(VERSION, options, settings, _defined([*seats, *dealt, *verifiers]))
+    rules = {name: value for name, value in options.items() if name != "preset"}
+    verification = digest(VERSION, rules, settings, _defined(verifiers))
     # A result that one panel reused from another would hide what it costs.
-    return Panel(name, service, options | {"no_cache": True}, definition)
+    return Panel(name, service, options | {"no_cache": True}, definition, verification)
 
 
 def _without_flag_models(service: Service) -> Service:

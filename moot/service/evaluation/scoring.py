@@ -17,6 +17,7 @@ from moot.reports.scorecard import (
     FindingScore,
     Outcome,
     PanelScore,
+    ProvedCases,
     Share,
     Subset,
     Verification,
@@ -43,12 +44,13 @@ def score_panel(name: str, trials: Sequence[Trial]) -> PanelScore:
     seconds = sum(case.seconds for case in scored)
     split = Split([trial for trial in trials if not trial.problem])
     sources = dict.fromkeys(case.source for case in cases if case.defects)
+    profiles = _profiles(trials, cases)
     return PanelScore(
         name=name,
         caught=caught,
-        false_alarms=_share(case.false_alarm for case in scored if not case.defects),
+        false_alarms=Share.of(case.false_alarm for case in scored if not case.defects),
         by_source={s: _recall([case for case in scored if case.source == s]) for s in sources},
-        proved=_share(f.proved for case in scored for f in case.findings if f.blocks),
+        proved=Share.of(f.proved for case in scored for f in case.findings if f.blocks),
         incomplete=len(cases) - len(scored),
         usage=sum((case.usage for case in cases), Usage()),
         per_review=mean_cost(usage, len(scored)) if scored else None,
@@ -59,7 +61,9 @@ def score_panel(name: str, trials: Sequence[Trial]) -> PanelScore:
         members=split.kind,
         alone=tuple(split.subset({member}) for member in split.members),
         cheapest=split.cheapest(),
-        martian=_benchmark(scored) if scored and martian.SOURCE in sources else None,
+        proved_cases=_proved_cases([case for case in cases if case.source == "proved"]),
+        martian=profiles.get(martian.MAIN_PROFILE) or profiles.get("all"),
+        martian_profiles=profiles,
         cases=tuple(cases),
     )
 
@@ -159,13 +163,8 @@ def _outcome(findings: Sequence[FindingScore]) -> Outcome:
     return "reported" if findings else "missed"
 
 
-def _share(answers: Iterable[bool]) -> Share:
-    given = list(answers)
-    return Share(count=sum(given), total=len(given))
-
-
 def _recall(cases: Sequence[CaseScore]) -> Share:
-    return _share(defect.outcome == "caught" for case in cases for defect in case.defects)
+    return Share.of(defect.outcome == "caught" for case in cases for defect in case.defects)
 
 
 def _verification(cases: Sequence[CaseScore]) -> Verification:
@@ -177,23 +176,47 @@ def _verification(cases: Sequence[CaseScore]) -> Verification:
         lost += [d.outcome == "lost" for d in case.defects if claimed.keys() & set(d.findings)]
         alarms += [] if case.defects else [bool(claimed)]
     return Verification(
-        false_removed=_share(removed), true_lost=_share(lost), false_alarms_before=_share(alarms)
+        false_removed=Share.of(removed),
+        true_lost=Share.of(lost),
+        false_alarms_before=Share.of(alarms),
     )
 
 
-def _benchmark(cases: Sequence[CaseScore]) -> Benchmark:
-    """Martian's count: a golden comment is found or missed, and any other finding is false.
+def _proved_cases(cases: Sequence[CaseScore]) -> ProvedCases | None:
+    if not cases:
+        return None
+    scored = [case for case in cases if not case.problem]
+    return ProvedCases(
+        caught=_recall(scored),
+        true_lost=_verification(scored).true_lost,
+        incomplete=len(cases) - len(scored),
+    )
 
-    It credits the first of equally sure matches, so a duplicate is a false positive.
+
+def _profiles(trials: Sequence[Trial], cases: Sequence[CaseScore]) -> dict[str, Benchmark]:
+    golden = [
+        (trial.case, case)
+        for trial, case in zip(trials, cases, strict=True)
+        if isinstance(trial.case, martian.GoldenCase) and not case.problem
+    ]
+    names = [*martian.PROFILES] if any(any(known.categories) for known, _ in golden) else ["all"]
+    return {name: _benchmark(golden, name) for name in names} if golden else {}
+
+
+def _benchmark(cases: Sequence[tuple[martian.GoldenCase, CaseScore]], profile: str) -> Benchmark:
+    """Martian's count: a golden comment is found or missed, and a finding of none is false.
+
+    So a duplicate counts neither way, and nor does a match with a comment outside the profile.
     """
-    found = missed = false = 0
-    for case in cases:
+    found, false = list[bool](), 0
+    for known, case in cases:
         standing = {f.id for f in case.findings if f.status != "refuted" and f.origin != "old"}
-        credited = [next((id for id in d.findings if id in standing), None) for d in case.defects]
-        found += len(credited) - credited.count(None)
-        missed += credited.count(None)
-        false += len(standing.difference(credited))
-    return Benchmark(true_positives=found, false_positives=false, false_negatives=missed)
+        counted = itertools.compress(case.defects, known.counted(profile))
+        found += [not standing.isdisjoint(defect.findings) for defect in counted]
+        false += len(standing - case.matched)
+    return Benchmark(
+        true_positives=sum(found), false_positives=false, false_negatives=found.count(False)
+    )
 
 
 def blocks(finding: Finding, gate: Gate) -> bool:

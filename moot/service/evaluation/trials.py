@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from moot.service.core import Service
-from moot.service.evaluation import budget, martian
+from moot.service.evaluation import budget
+from moot.service.evaluation.aacr import LabelledCase
 from moot.service.evaluation.budget import Allowance
 from moot.service.evaluation.cases import Case, Defect
 from moot.service.evaluation.panels import Panel
+from moot.service.evaluation.pulls import NotFetched, PullRequestCase, Pulls
 from moot.service.runs import RunHandle
 from moot.service.targets import Changes, Text
 from moot_orchestrator.errors import MootError, NotFound, StoreError
@@ -43,6 +45,7 @@ class Task:
     report: Report | None = None
     error: str = ""
     """Why it could not be started or resumed."""
+    not_fetched: bool = False
 
     @property
     def usage(self) -> Usage:
@@ -99,6 +102,17 @@ class Trial:
         return [{claims[position] for position in found or ()} for found in outcome.matches]
 
 
+@dataclass(eq=False)
+class VerifierTrial(Trial):
+    """A panel's verifiers alone on a case's labelled comments. Their run is its `review`."""
+
+    case: LabelledCase
+
+    @property
+    def problem(self) -> str:
+        return self.review.problem and f"The comments were not verified: {self.review.problem}"
+
+
 def blind(claim: Claim) -> BlindClaim:
     return BlindClaim(file=claim.file, line=claim.line, claim=claim.claim, failure=claim.failure)
 
@@ -107,19 +121,34 @@ def place_of(defect: Defect) -> str:
     return place(defect.file, defect.line) if defect.file else ""
 
 
-def _review_task(case: Case, panel: Panel, folder: Path) -> Task:
+def _review_task(case: Case, panel: Panel, folder: Path, pulls: Pulls) -> Task:
     """Its key leaves the defects out, so that editing them costs no new review."""
-    url = case.url if isinstance(case, martian.PullRequestCase) else ""
+    url = case.url if isinstance(case, PullRequestCase) else ""
     key = digest(panel.definition, case.base, case.head, url)[:24]
     title = f"Evaluation of {panel.name[:TITLE_CHARS]} on {case.id[:TITLE_CHARS]}"
 
     def start(options: Mapping[str, Any]) -> RunHandle:
         service = replace(panel.service, evaluation=key)
         target, intent = Changes(folder, case.base, case.head), None
-        if url:
-            target, intent = martian.fetch(service, url)
+        if isinstance(case, PullRequestCase):
+            target, intent = pulls.get(service, case)
         given = {**panel.options, **options, "intent": intent}
         return service.start("changeset", replace(target, title=title), given)
+
+    return Task(key, start)
+
+
+def _verifier_task(case: LabelledCase, panel: Panel, pulls: Pulls) -> Task:
+    """The labels are in neither its key nor its run, so no agent can come upon them."""
+    claims = [claim.model_dump() for claim in case.claims]
+    key = digest(panel.verification, case.base, case.head, case.url, claims)[:24]
+    title = f"Verifying the comments on {case.id[:TITLE_CHARS]}"
+
+    def start(options: Mapping[str, Any]) -> RunHandle:
+        service = replace(panel.service, evaluation=key)
+        target, intent = pulls.get(service, case)
+        given = {**panel.options, **options, "intent": intent, "claims": claims}
+        return service.start("verify", replace(target, title=title), given)
 
     return Task(key, start)
 
@@ -155,12 +184,20 @@ class Trials:
         self._afresh = afresh
         self._tasks: dict[str, Task] = {}
         self._running: dict[Task, Allowance] = {}
-        self.all = [
-            Trial(case, panel, self._known(_review_task(case, panel, folder)))
+        pulls = Pulls()
+        self.reviews = [
+            Trial(case, panel, self._known(_review_task(case, panel, folder, pulls)))
             for case in cases
             for panel in panels
         ]
-        for trial in self.all:
+        self.verifications = [
+            VerifierTrial(case, panel, self._known(_verifier_task(case, panel, pulls)))
+            for case in cases
+            if isinstance(case, LabelledCase)
+            for panel in panels
+        ]
+        self.all = [*self.reviews, *self.verifications]
+        for trial in self.reviews:
             self._add_match(trial)
 
     @property
@@ -223,6 +260,8 @@ class Trials:
 
     def _add_match(self, trial: Trial) -> bool:
         """Whether that gave the evaluation a task which no other trial had."""
+        if isinstance(trial, VerifierTrial):
+            return False
         count = len(self._tasks)
         if self._judge and trial.case.defects and not trial.review.problem and trial.claims:
             trial.match = self._known(_match_task(trial, self._judge))
@@ -240,7 +279,7 @@ class Trials:
         except StoreError:
             raise
         except MootError as error:
-            task.error = why_not_started(error)
+            task.error, task.not_fetched = why_not_started(error), isinstance(error, NotFetched)
             return
         self._running[task] = allowance
         task.report = task.report or run.report()

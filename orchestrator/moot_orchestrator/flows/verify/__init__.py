@@ -1,0 +1,1 @@
+"""Putting given claims to the verifiers with no review, so that an evaluation can score them."""
