@@ -24,6 +24,33 @@ _BROKE = re.compile(
     rf"(?:broke|regressed|(?:introduced|caused) an? (?:\w+ )?(?:{_HARM}))\b",
     re.IGNORECASE,
 )
+# Looser wording counts only with an id, since a number in it is as often an issue's.
+_COMMIT = rf"(?:commit )?`?(?P<references>{_ID})"
+_WORD = r"(?: (?!(?:fix|revert|see|ref|follow|but|so|as)(?:e[ds])?\b)[\w'`()./-]*[\w`)])"
+_SLIP = r"(?:accidental|mistaken|wrong|erroneous|inadvertent|unintentional|incorrect)ly"
+_ADMITS = tuple(
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"\b(?:{_SLIP}|should(?: \w+)? have been){_WORD}{{1,4}}? (?:in|by|with) {_COMMIT}",
+        rf"{_COMMIT}`?(?: #\d+)?,? (?:which )?(?:{_SLIP}|forgot|missed|was missing)\b",
+        rf"\bcaused by{_WORD}{{1,8}}? in {_COMMIT}",
+        rf"\bregression,?{_WORD}{{0,8}}? \(?(?:via|from) {_COMMIT}",
+        rf"\b(?:issue|problem) \(?(?:was )?introduced (?:in|by|with) {_COMMIT}",
+        rf"\b(?:prior to|before) this (?:change|patch),? (?:since )?{_COMMIT}"
+        r"(?!(?: \(.{0,40}?\))? (?:did the same|already))",
+    )
+)
+_SINCE = re.compile(
+    rf"(?:(?:^|\. )(?:Since|After|With)|\bcame back (?:in|with)|\b[Ll]eft-?overs? from)\s{_COMMIT}",
+    re.MULTILINE,
+)
+_HARMS = re.compile(r"\b(?:caus(?:es|ed|ing)|mistake|fails)\b", re.IGNORECASE)
+_REGRESSION = re.compile(
+    r"(?:^|\. )Regression (?:in|from|since|shipped|within)\b"
+    r"|\b(?:is|was|[Ff]ix(?:es)?) an? regression\b(?!.test)",
+    re.MULTILINE,
+)
+_FOLLOWS = re.compile(rf"\bfollow.?up (?:to|from|for):? {_COMMIT}", re.IGNORECASE)
 _DATES = re.compile(
     rf"\b(?:introduced|brought(?: in)?|crept in)[ -](?:in|by|with){_GAP}{_LIST}", re.IGNORECASE
 )
@@ -72,6 +99,13 @@ def causes(message: str) -> list[str]:
     dated = _FIX.search(text) or " Introduced " in text
     patterns = (_BLAMES, _BROKE, _DATES) if dated else (_BLAMES, _BROKE)
     lists = [found["references"] for pattern in patterns for found in pattern.finditer(text)]
+    lists += [found["references"] for pattern in _ADMITS for found in pattern.finditer(text)]
+    # "Since" dates harmless things too, so something must have gone wrong.
+    if not is_cosmetic(message.partition("\n")[0]) and (_FIX.search(text) or _HARMS.search(text)):
+        lists += _SINCE.findall(message)
+    # Most follow-ups mend nothing. One of a regression does, if no other commit could be meant.
+    if not lists and _REGRESSION.search(message) and len(followed := _FOLLOWS.findall(text)) == 1:
+        lists += followed
     named, own = mentions(" ".join([*_FIXES.findall(message), *lists])), pull_requests(message)
     return [name for name in named if name not in own]
 
