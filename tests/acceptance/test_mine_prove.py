@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.repos import fingerprint
 
 USE = "from limits import PAGE\n\n\ndef first_page(rows):\n    return rows[:{}]{}\n"
@@ -18,8 +20,8 @@ class Paging(unittest.TestCase):
 """
 
 
-def test_it_finds_the_cause_that_blame_misses_and_repeats_no_run(moot):
-    repo = moot.repo
+def test_it_finds_the_cause_that_blame_misses_and_repeats_no_run(local):
+    moot, repo = local, local.repo
     repo.commit("Page", {"limits.py": "PAGE = 20\n", "paging.py": USE.format("PAGE", "")})
     cause = repo.commit("Count from zero", {"limits.py": "PAGE = 19\n"})
     repo.commit("Explain", {"paging.py": USE.format("PAGE", "  # one page")})
@@ -43,3 +45,15 @@ def test_it_finds_the_cause_that_blame_misses_and_repeats_no_run(moot):
     again = moot("eval", "mine", "--prove", "-o", "-")
     assert (again.out, "Made" in done.err, "Made" in again.err) == (done.out, True, False)
     assert "fix's test" not in json.dumps(moot.json("runs").report)
+
+
+@pytest.mark.parametrize("moot", ["cluster"], indirect=True)
+def test_a_cluster_runs_the_configured_command_where_no_runner_is_known(moot):
+    repo = moot.repo
+    recipe = '[environment]\ntest = "sh tests/size.sh"\n'
+    repo.commit("Size", {"moot.toml": recipe, "size.sh": "size=2\n"})
+    cause = repo.commit("Grow", {"size.sh": "size=3\n"})
+    test = '. ./size.sh; echo "$size"; [ "$size" = 2 ]\n'
+    repo.commit("Shrink again", {"size.sh": "size=2\n", "tests/size.sh": test})
+    [case, *_] = moot("eval", "mine", "--prove", "--limit", "1", "-o", "-").report["cases"]
+    assert (case["head"], case["defects"][0]["test"]["output"]) == (cause, "3")

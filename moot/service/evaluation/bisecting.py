@@ -5,9 +5,11 @@ from itertools import pairwise
 
 from moot.service.evaluation.runners import Result
 
-STRIDE = 3
+STRIDE = 4
 """Each look goes this many times as far back. Most causes are recent."""
 MAX_UNCLEAR = 16
+SHORT = 8
+"""In a line of this many commits, none is passed over."""
 
 
 def search(length: int, result_at: Callable[[int], Result]) -> dict[int, Result]:
@@ -25,7 +27,7 @@ def last_pass(seen: Mapping[int, Result]) -> int | None:
 def _next(seen: Mapping[int, Result], length: int) -> int | None:
     good = last_pass(seen)
     if good is None and max(seen) < length - 1:
-        return min(max(seen) * STRIDE or 1, length - 1)
+        return max(seen) + 1 if length <= SHORT else min(max(seen) * STRIDE or 1, length - 1)
     if sum(result.outcome == "unclear" for result in seen.values()) >= MAX_UNCLEAR:
         return None
     gaps = [(new, old) for new, old in pairwise(sorted(seen)) if old - new > 1]

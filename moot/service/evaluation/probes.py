@@ -47,6 +47,7 @@ class Probes:
     def __init__(self, service: Service, cwd: Path, afresh: bool = False) -> None:
         self._service, self._client, self._afresh = service, service.client, afresh
         self._repository = repository = Repository(cwd)
+        self._git = repository.git.within(repository.root).using(GIT_LITERAL_PATHSPECS="1")
         [self._head] = repository.resolve("HEAD^{commit}")
         self._project = repository.project(self._head)
         # Today's configuration goes with today's packages, which old commits borrow.
@@ -55,7 +56,7 @@ class Probes:
         self.environment = environments.for_run(config, nothing, None).but(
             checkout="" if self._client.detached else str(repository.root)
         )
-        paths = list(map(path_text, entries(repository.git, f"{self._head}^{{tree}}")))
+        paths = list(map(path_text, entries(self._git, f"{self._head}^{{tree}}")))
         recipes = self.environment.recipes.values()
         self._manifests = sorted({name for r in recipes for name in key_files(r, paths)})
         self._installed = _last_installation(repository.root)
@@ -65,12 +66,12 @@ class Probes:
         self.doubts: list[str] = []
 
     def read(self, commit: str, path: str) -> str:
-        found = self._repository.git.run("cat-file", "blob", f"{commit}:{path}", ok=(0, 128))
+        found = self._git.run("cat-file", "blob", f"{commit}:{path}", ok=(0, 128))
         return found.decode(errors="replace")
 
     def tests_of(self, fix: Commit) -> Overlay:
         """The tests and their data that the fix adds or edits, binary files among them."""
-        fields = self._repository.git.fields(
+        fields = self._git.fields(
             "diff-tree", "-r", "-z", "--raw", "--no-renames", fix.parents[0], fix.id
         )
         rows = zip((facts.decode().split() for facts in fields[::2]), fields[1::2], strict=True)
@@ -132,8 +133,7 @@ class Probes:
         They then share its set-up and its compiler's cache. And since none of them seems to edit
         the dependencies, each may try the packages that are installed.
         """
-        git = self._repository.git.within(self._repository.root).using(GIT_LITERAL_PATHSPECS="1")
-        files = "--", *self._manifests
+        git, files = self._git, ("--", *self._manifests)
         if not (self._manifests and git.run("diff-tree", "-r", self._head, commit, *files)):
             return self._head
         return git.text("rev-list", "-1", commit, *files) or commit

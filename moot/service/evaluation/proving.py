@@ -17,14 +17,14 @@ from moot.service.evaluation.cases import FailingTest
 from moot.service.evaluation.leads import History, Lead
 from moot.service.evaluation.locating import MAX_LINES, changes_code, is_test, product, size
 from moot.service.evaluation.probes import ProbeFailed, Probes
-from moot.service.evaluation.runners import MAX_TESTS, Outcome, Result, Runner, Source, runners
+from moot.service.evaluation.runners import MAX_TESTS, Result, Runner, Source, runners
 from moot_orchestrator.changes.log import Commit
 from moot_orchestrator.changes.text import path_text
 
 CLUSTER_FIXES = 16
 """How many fixes are searched at once on a cluster. Here, it is one for each core."""
-REPEATS = 2
-"""How often each deciding run is repeated."""
+RUNS = 3
+"""How often the test runs on each of the commits that decide."""
 
 _NO_FIX = re.compile(
     r"\W*(?:feat|add|new|implement|introduce|support|refactor|rename|deprecate|bump|release)s?\b",
@@ -90,6 +90,8 @@ class Prover:
         notes = [f"Left out {_fixes(n)}: {why.value}." for why, n in self._left_out.most_common()]
         for doubt, n in Counter(self._probes.doubts).most_common(1):
             notes.append(f"{count(n, 'run')} did not count: {doubt}")
+        if self._probes.doubts or self._left_out[LeftOut.CANNOT_RUN]:
+            notes.append("If `moot doctor` shows what the tests lack, mend it and add --no-cache.")
         if self._probes.made:
             notes.append(f"Made {count(len(self._probes.made), 'run')} in the sandbox.")
         return notes
@@ -198,11 +200,12 @@ class _Search:
             return LeftOut.HIDDEN
         if result(fix).outcome == "unclear":
             return LeftOut.NEEDS_FIX
-        deciding: dict[str, Outcome] = {cause.parents[0]: "passed", cause.id: "failed"}
-        deciding |= {parent: "failed", fix: "passed"}
-        for repeat in range(REPEATS + 1):
-            if any(result(commit, repeat).outcome != was for commit, was in deciding.items()):
-                return LeftOut.FLAKY
+        # The fix and its parent have had one run more, which found the failing tests.
+        pairs = (cause.parents[0], cause.id, RUNS), (fix, parent, RUNS - 1)
+        for good, bad, runs in pairs:
+            for n in range(runs):
+                if (result(good, n).outcome, result(bad, n).outcome) != ("passed", "failed"):
+                    return LeftOut.FLAKY
         output = result(cause.id).output
         test = FailingTest(files=self._files, command=runner.command(name), output=output)
         return Lead("proved", (cause,), self._fix, test)

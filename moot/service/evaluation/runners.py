@@ -25,17 +25,21 @@ _LOG = '"${TMPDIR:-/tmp}/moot-test.log"'
 _NEXT, _OUTPUT = "@@moot-next", "@@moot-output"
 _NOT_THERE = re.compile(
     r"\b(?:ImportError|ModuleNotFoundError)\b|Cannot find (?:module|package)"
-    r"|does not provide an export|\[(?:build|setup) failed\]|could not compile|COMPILATION ERROR"
-    r"|undefined reference to|: error: |No rule to make target|: (?:command )?not found"
+    r"|does not provide an export"
+)
+_NOT_BUILT = re.compile(
+    r"\[(?:build|setup) failed\]|could not compile|COMPILATION ERROR|undefined reference to"
+    r"|\d: (?:fatal )?error: |SyntaxError|No rule to make target|: (?:command )?not found"
 )
 # The same errors are a true failure where the project's own code raises them.
 _MISUSED = re.compile(
-    r"(?<!'NoneType') (?:object )?(?<!'NoneType' object )has no attribute|NameError"
+    r"(?<!'NoneType' object )has no attribute|NameError"
     r"|unexpected keyword argument|positional arguments? but|required (?:positional|keyword-only)"
     r"|does not have the attribute|(?P<js>is not a (?:function|constructor))"
 )
 _FRAME = re.compile(r"""([\w./-]+\.(?:py|[cm]?[jt]sx?))(?::|", line )\d+""")
 _REASON = re.compile(r"(?m)^E .*|^.*(?:Error|actual|_test\.go|panic|left|Received).*")
+_PYTHON_BLOCK = re.compile(r"\n\s*\n(?=(?!import |from )[@\w]| {4}(?:@pytest|(?:async )?def test))")
 _NOISE = re.compile(r"0x\w+|(?::|line )\d+|[\d.]+ ?m?s\b")
 
 
@@ -67,7 +71,10 @@ PYTEST = Dialect(
 )
 # It does not name what passed on a line of its own, but then only one test was asked for.
 UNITTEST = Dialect(
-    "^(OK|FAIL: |ERROR: )", r"^OK()$", r"^(?:FAIL|ERROR): \w+ \((?!unittest\.)([\w.]+)\)"
+    "^(OK|FAIL: |ERROR: )",
+    r"^OK()$",
+    r"^(?:FAIL|ERROR): \w+ \((?!unittest\.)([\w.]+)\)",
+    "sed '/^Ran 0 tests/q'",
 )
 GO = Dialect("^ *--- (PASS|FAIL)", r"--- PASS: (\S+)", r"--- FAIL: (\S+)")
 CARGO = Dialect(r"^test .* \.\.\. ", r"^test (\S+) .*\.\. ok$", r"^test (\S+) .*\.\. FAILED$")
@@ -107,7 +114,7 @@ class Runner:
     def survey(self) -> str:
         """A script that lists the tests which fail, and one that passes."""
         if self.dialect is None:
-            return self.script([WHOLE])
+            return f"# Not the same run as the first of the search.\n{self.script([WHOLE])}"
         lines = f"grep -aE {shlex.quote(self.dialect.lines)} {_LOG} | cut -c -300"
         bad = "'FAIL|ERROR: |not ok|✕'"
         return (
@@ -161,7 +168,8 @@ class Runner:
             )
             fails, passes = bool(failed), bool(passed)
         else:
-            fails, passes = code not in ("0", "126", "127"), code == "0"
+            fails = code not in ("0", "126", "127") and not _NOT_BUILT.search(output)
+            passes = code == "0"
         if fails:
             return Result("unclear" if _lacks_something(output) else "failed", output.strip())
         return Result("passed" if passes else "unclear", output.strip())
@@ -218,8 +226,16 @@ def _project(path: str, manifests: Sequence[str], read: Read) -> str:
 
 
 def _python(folder: str, files: list[str], source: Source) -> Iterator[Runner]:
+    def blocks(read: Read) -> set[str]:
+        texts = (read(posixpath.join(folder, file)).rstrip() for file in files)
+        return {block for text in texts for block in _PYTHON_BLOCK.split(text)[1:]}
+
     pytest = "python3 -m pytest -q -rfp --tb=short --show-capture=no --maxfail=1000"
     every = f"{pytest} --continue-on-collection-errors {shlex.join(files)}"
+    edited = [re.findall(r"def (test\w*)", b) for b in blocks(source.after) - blocks(source.before)]
+    # The file's other tests may be slow. But an edit of a table or a helper may be for any of them.
+    if edited and all(edited):
+        every += f" -k {shlex.quote(' or '.join(sorted({n for names in edited for n in names})))}"
     yield Runner(folder, every, PYTEST, lambda name: f"{pytest} {shlex.quote(name)}")
     # Python 3.10 and older leave the method out of a test's name, so its class is run.
     unittest = "python3 -m unittest"
