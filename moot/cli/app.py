@@ -21,13 +21,23 @@ from moot_orchestrator.masking import hold
 
 # Each is `module.function` in this package, under its heading in the help. A built-in flow that
 # works on a text, other than a plan, gets a command of its name.
-_STARTED_OTHERWISE = ("changeset", "fix", "plan", "recheck", "dispute", "explain", "match")
+_STARTED_OTHERWISE = (
+    "changeset",
+    "fix",
+    "plan",
+    "recheck",
+    "dispute",
+    "explain",
+    "match",
+    "probe",
+    "verify",
+)
 _OWN_COMMAND = [flow for flow in BUILT_IN if flow not in _STARTED_OTHERWISE]
 COMMANDS = {
     "Flows": " ".join(f"flows.{name}" for name in ("review", *_OWN_COMMAND, "run")),
     "Runs": "listing.runs show.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
     " runs.dispute runs.ask runs.apply runs.recheck listing.diff listing.stats evaluate.eval"
-    " cluster.prune",
+    " escapes.escapes cluster.prune",
     "Team": "cluster.worker cluster.workers serve.serve serve.token login.login",
     "Set-up": "setup.init setup.doctor demo.demo setup.mcp setup.skill hook.hook runs.schema",
 }

@@ -8,7 +8,9 @@ from typing import Any, Protocol, TypedDict, Unpack
 
 from pydantic import Field
 
+from moot.clients.escapes import Escapes
 from moot_orchestrator import VERSION
+from moot_orchestrator.engine.receipts import Receipt
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import NotFound
 from moot_orchestrator.findings.ledger import Entry
@@ -155,6 +157,12 @@ class Client(Protocol):
 
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:
         """Dismiss one of a run's findings for its whole project. A reason of None undoes that."""
+
+    def receipts(self, project: str) -> list[Receipt]:
+        """One for each review of a change, pruned or not, oldest first."""
+
+    def keep_escapes(self, project: str, found: Escapes) -> Escapes:
+        """Store them for the dashboard, in this user's name."""
 
     def mark_applied(self, name: str, digest: str) -> None:
         """Record that a run's revision is now the user's content, so that its verdict counts."""

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Unpack, get_args
 
-from moot.clients import ledger
+from moot.clients import escapes, ledger
 from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, indexed, last_run
 from moot.clients.projects import Projects
 from moot.clients.reporting import build_report, usage_of
 from moot.clients.unpriced import require_prices, uncovered
 from moot_orchestrator.config.checks import nearest
+from moot_orchestrator.engine import receipts
+from moot_orchestrator.engine.receipts import Receipt
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import Conflict, InputError, NotFound
@@ -132,7 +134,7 @@ class DirectClient:
         result, steps = self._judged(run), self._store.steps(run.id)
         if run.budget.max_cost is not None:
             result = result.but(notes=result.notes + uncovered(steps))
-        if given := ledger.override_of(self._store, run):
+        if given := receipts.override_of(self._store, run):
             result = result.but(notes=(given.sentence, *result.notes))
         return build_report(run, result, steps).but(override=given)
 
@@ -220,6 +222,14 @@ class DirectClient:
         finding = self.report(run.id).only(finding_id)
         ledger.dismiss(self._store, run, finding, user, role, reason)
         return finding
+
+    def receipts(self, project: str) -> list[Receipt]:
+        return receipts.of_project(self._store, project)
+
+    def keep_escapes(self, project: str, found: escapes.Escapes) -> escapes.Escapes:
+        found = found.but(user=self.user, created=self._store.now())
+        self._store.put(escapes.TABLE, project, found.model_dump_json())
+        return found
 
     def mark_applied(self, name: str, digest: str) -> None:
         run = self.run(name)

@@ -3,6 +3,7 @@
 import functools
 
 from moot_orchestrator.engine.ledger_access import entries_named
+from moot_orchestrator.engine.receipts import OVERRIDES
 from moot_orchestrator.errors import Conflict, InputError
 from moot_orchestrator.findings import gate
 from moot_orchestrator.findings.ledger import (
@@ -22,8 +23,6 @@ from moot_orchestrator.records import Account, Role, Run, Severity
 from moot_orchestrator.results import Dismissal, Finding, Override
 from moot_orchestrator.store.base import Store
 
-OVERRIDES = "overrides"
-
 
 def dismissals(store: Store, project: str, run: Run | None = None) -> list[Dismissal]:
     """Those that stand; with `run`, of the ones that count for it."""
@@ -38,11 +37,6 @@ def dismissals(store: Store, project: str, run: Run | None = None) -> list[Dismi
 
 def override(store: Store, run_id: str, given: Override) -> None:
     store.put(OVERRIDES, run_id, given.model_dump_json(), expires=True)
-
-
-def override_of(store: Store, run: Run) -> Override | None:
-    text = store.get(OVERRIDES, run.id) if run.pull_request is not None else None
-    return Override.model_validate_json(text) if text else None
 
 
 def dismiss(

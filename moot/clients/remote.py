@@ -16,8 +16,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from moot.clients import logins, wire
 from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, last_run
+from moot.clients.escapes import Escapes
 from moot_orchestrator.changes.vault import Vault
 from moot_orchestrator.config.settings import Settings
+from moot_orchestrator.engine.receipts import Receipt
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import ConfigError, InputError, MootError, NotFound, StoreError
 from moot_orchestrator.findings.ledger import Entry
@@ -143,6 +145,12 @@ class RemoteClient:
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:
         wish = wire.Dismiss(finding=finding_id, reason=reason)
         return self._post(Finding, f"{self._path(name)}/dismiss", wish)
+
+    def receipts(self, project: str) -> list[Receipt]:
+        return self._get(list[Receipt], f"{_project(project)}/receipts")
+
+    def keep_escapes(self, project: str, found: Escapes) -> Escapes:
+        return self._post(Escapes, f"{_project(project)}/escapes", found)
 
     def mark_applied(self, name: str, digest: str) -> None:
         self._post(Run, f"{self._path(name)}/applied", wire.Applied(digest=digest))

@@ -14,11 +14,13 @@ from starlette.concurrency import run_in_threadpool
 
 from moot.clients import wire
 from moot.clients.base import Submission
+from moot.clients.escapes import Escapes
 from moot.server import bodies
 from moot.server.state import Caller, ServerState, SignedIn
 from moot.server.tokens import fingerprint
 from moot_orchestrator.changes.git import CHUNK
 from moot_orchestrator.engine import registry
+from moot_orchestrator.engine.receipts import Receipt
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.errors import InputError
 from moot_orchestrator.findings.ledger import Entry
@@ -56,6 +58,10 @@ class NewRun(Submission, wire.Body):
     def _borrows_nothing(cls, environment: Environment | None) -> Environment | None:
         """A path from a client would name a folder of this machine."""
         return environment and environment.but(checkout="")
+
+
+class FoundEscapes(Escapes, wire.Body):
+    model_config = wire.Body.model_config
 
 
 @router.get("/me")
@@ -206,6 +212,18 @@ def dismissals(caller: SignedIn, project: Project) -> list[Dismissal]:
 def open_findings(caller: SignedIn, project: Project, branch: str) -> wire.LeftOpen:
     """What your reviews of the branch left open."""
     return wire.LeftOpen(findings=caller.client.left_open(project, branch))
+
+
+@router.get("/projects/{project}/receipts")
+def receipts(caller: SignedIn, project: Project) -> list[Receipt]:
+    """What is kept for good of each review of a change, oldest first."""
+    return caller.client.receipts(project)
+
+
+@router.post("/projects/{project}/escapes", max_body_size=MAX_BODY)
+def keep_escapes(caller: SignedIn, project: Project, found: FoundEscapes) -> Escapes:
+    """Replace what the dashboard shows of the project's escapes."""
+    return caller.client.keep_escapes(project, found)
 
 
 @router.get("/projects/{project}/snapshots")

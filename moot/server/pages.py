@@ -11,6 +11,7 @@ from fastapi import APIRouter, Query, Response
 
 from moot.clients.base import Client, read_reports
 from moot.clients.direct import STATUSES
+from moot.reports.views import escapes as escape_words
 from moot.reports.views import outline
 from moot.reports.views.findings import against_change
 from moot.server import actions, api, run_pages
@@ -94,6 +95,14 @@ async def seats(caller: SignedIn) -> Response:
         ("seats", caller.access.key), lambda: summarise(caller.client), 2
     )
     return page("seats.html", caller.member, summary=summary)
+
+
+@router.get("/escapes")
+def escapes(caller: SignedIn) -> Response:
+    listed, store = caller.client.all_escapes(), caller.server.runner.store
+    runs = (store.run(escape.run) for found in listed for escape in found.escapes)
+    stored = {run.id for run in runs if run and caller.client.sees(run)}
+    return page("escapes.html", caller.member, listed=listed, stored=stored, words=escape_words)
 
 
 def _number(pull_request: str) -> int | None:

@@ -6,11 +6,13 @@ from collections.abc import Callable, Hashable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from moot.clients import wire
+from moot.clients import escapes, wire
 from moot.clients.base import Exchange, Submission
 from moot.clients.direct import DirectClient
+from moot.clients.escapes import Escapes
 from moot.clients.projects import Project, Projects
 from moot.forges.base import Level
+from moot_orchestrator.engine.receipts import Receipt
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.records import Budget, Event, Role, Run
@@ -142,6 +144,21 @@ class GuardedClient(DirectClient):
     def dismissals(self, project: str) -> list[Dismissal]:
         self.require(project)
         return super().dismissals(project)
+
+    def receipts(self, project: str) -> list[Receipt]:
+        self.require(project)
+        return [receipt for receipt in super().receipts(project) if self.sees(receipt.run)]
+
+    def keep_escapes(self, project: str, found: Escapes) -> Escapes:
+        self.require(project)
+        known = self.projects.get(project)
+        return super().keep_escapes(project, found.but(repository=(known or found).repository))
+
+    def all_escapes(self) -> list[Escapes]:
+        stored = self._store.items(escapes.TABLE)
+        found = {key: Escapes.model_validate_json(stored[key]) for key in stored}
+        shown = (found[key] for key in found if self._access.reads(key, found[key].repository))
+        return sorted(shown, key=lambda each: each.repository)
 
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:
         run = self.stored(name)

@@ -9,7 +9,6 @@ from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 from starlette.concurrency import run_in_threadpool
 
-from moot.clients import ledger
 from moot.clients.direct import DirectClient
 from moot.reports.formats import html
 from moot.reports.views import evidence, listing
@@ -18,6 +17,7 @@ from moot.server.layout import TEMPLATES, page
 from moot.server.state import Caller, ServerState, SignedIn
 from moot_orchestrator.changes.records import Change
 from moot_orchestrator.engine import inputs
+from moot_orchestrator.engine.receipts import OVERRIDES
 from moot_orchestrator.errors import InputError, NotFound
 from moot_orchestrator.findings.ledger import DISMISSALS
 from moot_orchestrator.records import Record, Run, digest
@@ -138,7 +138,7 @@ def _version(caller: Caller, run: Run, *more: str) -> str:
     store = caller.server.runner.store
     given = store.entries(run.snapshot.project, [DISMISSALS]) if run.snapshot else []
     dismissals = [entry.id for entry in given]
-    later = store.get("applied", run.id), store.get(ledger.OVERRIDES, run.id)
+    later = store.get("applied", run.id), store.get(OVERRIDES, run.id)
     return f'"{digest(run.id, run.revision, dismissals, later, more)[:32]}"'
 
 

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from moot_orchestrator.changes.records import Tree
+from moot_orchestrator.engine import receipts
 from moot_orchestrator.engine.status import Status
 from moot_orchestrator.records import Offer, Run, Snapshot
 from moot_orchestrator.store.base import Store
@@ -49,6 +50,7 @@ def remove_old(store: Store, before: float) -> tuple[list[Run], list[Run]]:
     for run in store.runs():
         old = run.state not in ("running", "paused") and (run.ended or run.created) < before
         if old and store.run(run.id) == run:  # It may have been resumed since its page was read.
+            receipts.keep(store, run)
             store.delete(run.id)
             deleted.append(run)
         else:
