@@ -212,7 +212,7 @@ def runners(files: Sequence[str], source: Source, recipes: Mapping[str, Recipe])
             projects[folder].append(posixpath.relpath(path, folder or "."))
         for folder, inside in projects.items():
             found += make(folder, inside, source)
-    for folder, recipe in reversed(recipes.items()):
+    for folder, recipe in reversed([*recipes.items()]):
         if recipe.test and any(not folder or path.startswith(f"{folder}/") for path in files):
             found.append(Runner(folder, recipe.test))
     return found
