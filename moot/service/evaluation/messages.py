@@ -99,15 +99,21 @@ def causes(message: str) -> list[str]:
     dated = _FIX.search(text) or " Introduced " in text
     patterns = (_BLAMES, _BROKE, _DATES) if dated else (_BLAMES, _BROKE)
     lists = [found["references"] for pattern in patterns for found in pattern.finditer(text)]
-    lists += [found["references"] for pattern in _ADMITS for found in pattern.finditer(text)]
-    # "Since" dates harmless things too, so something must have gone wrong.
-    if not is_cosmetic(message.partition("\n")[0]) and (_FIX.search(text) or _HARMS.search(text)):
-        lists += _SINCE.findall(message)
-    # Most follow-ups mend nothing. One of a regression does, if no other commit could be meant.
-    if not lists and _REGRESSION.search(message) and len(followed := _FOLLOWS.findall(text)) == 1:
-        lists += followed
+    if re.search(_ID, text, re.IGNORECASE):
+        lists += _loosely_named(message, text, bool(lists))
     named, own = mentions(" ".join([*_FIXES.findall(message), *lists])), pull_requests(message)
     return [name for name in named if name not in own]
+
+
+def _loosely_named(message: str, text: str, has_a_cause: bool) -> list[str]:
+    """`text` is the message on one line."""
+    ids = [found["references"] for pattern in _ADMITS for found in pattern.finditer(text)]
+    # "Since" dates harmless things too, so something must have gone wrong.
+    if not is_cosmetic(message.partition("\n")[0]) and (_FIX.search(text) or _HARMS.search(text)):
+        ids += _SINCE.findall(message)
+    # Most follow-ups mend nothing. One of a regression does, if no other commit could be meant.
+    followed = _FOLLOWS.findall(text) if _REGRESSION.search(message) else []
+    return followed if len(followed) == 1 and not (ids or has_a_cause) else ids
 
 
 def reverted(message: str) -> list[str]:
