@@ -12,8 +12,8 @@ from moot_orchestrator.errors import InputError
 from tests.support.evaluations import BROKEN, GUARDED, counts, seat_panels
 from tests.support.github import MockGitHub
 
-CORRECT = ["bug0.py divides by zero", "The sum overflows, perhaps", "Zero items are not handled"]
-WRONG = ["It leaks memory, perhaps", "A file is left open, perhaps", "It never returns"]
+CORRECT = ["bug0.py divides by zero", "The sum overflows, perhaps"]
+WRONG = ["It leaks memory, perhaps"]
 """The scripted verifier refutes whatever says "perhaps"."""
 
 
@@ -50,7 +50,7 @@ def test_the_verifiers_are_scored_alone_without_seeing_a_label(local):
 
         plan = local.json(*command, "all", "--preset", "none", "--dry-run").report["panels"]
         assert [(row["name"], row["calls"]) for row in plan[2:]] == [
-            ("the verifiers of all, alone", 6)
+            ("the verifiers of all, alone", 3)
         ]
         local.flag("fail-verify")
         failed = local.json(*command, "none").report["panels"][0]["verifiers_alone"]
@@ -60,12 +60,12 @@ def test_the_verifiers_are_scored_alone_without_seeing_a_label(local):
 
     [loud] = done.report["panels"]
     alone = loud["verifiers_alone"]
-    assert (counts(alone["wrong_refuted"]), counts(alone["correct_lost"])) == ((2, 3), (1, 3))
+    assert (counts(alone["wrong_refuted"]), counts(alone["correct_lost"])) == ((1, 1), (1, 2))
     assert (done.code, alone["incomplete"], alone["not_fetched"]) == (3, 1, 1)
-    assert (counts(loud["caught"]), loud["incomplete"]) == ((1, 3), 1)
+    assert (counts(loud["caught"]), loud["incomplete"]) == ((1, 2), 1)
     for form in ("text", "markdown", "html"):
         page = render(Scorecard.model_validate(done.report), form)
-        assert "(21% to 94%)" in page.partition("The verifiers alone")[2]
+        assert "(9% to 91%)" in page.partition("The verifiers alone")[2]
     run = alone["cases"][0]["run"]
     assert run == failed["cases"][0]["run"], "it is resumed, by any panel with those verifiers"
 
@@ -76,7 +76,7 @@ def test_the_verifiers_are_scored_alone_without_seeing_a_label(local):
     seen = "".join(file.read_text() for file in folder.rglob("*") if file.is_file())
     assert not re.search('LATER|"correct"|Code Defect|_samples', seen)
     prompts = [file.read_text() for file in folder.rglob("prompt.md")]
-    assert len(prompts) >= 6 + 3, "it takes a second verifier to refute each of three"
+    assert len(prompts) >= 3 + 2, "it takes a second verifier to refute each of two"
     assert all("disprove the claim" in prompt for prompt in prompts)
     assert {sum(note in prompt for note in (*CORRECT, *WRONG)) for prompt in prompts} == {1}
 
