@@ -15,7 +15,6 @@ from moot.service.core import Service
 from moot.service.evaluation.locating import is_test
 from moot_orchestrator.changes.dependencies import key_files
 from moot_orchestrator.changes.git import SUBMODULE, terminated
-from moot_orchestrator.changes.listing import entries
 from moot_orchestrator.changes.log import Commit
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.changes.text import path_text
@@ -56,9 +55,7 @@ class Probes:
         self.environment = environments.for_run(config, nothing, None).but(
             checkout="" if self._client.detached else str(repository.root)
         )
-        paths = list(map(path_text, entries(self._git, f"{self._head}^{{tree}}")))
-        recipes = self.environment.recipes.values()
-        self._manifests = sorted({name for r in recipes for name in key_files(r, paths)})
+        self._todays_manifests = self._manifests(self._head)
         self._installed = _last_installation(repository.root)
         self._stopped = threading.Event()
         self.made: list[str] = []
@@ -133,10 +130,15 @@ class Probes:
         They then share its set-up and its compiler's cache. And since none of them seems to edit
         the dependencies, each may try the packages that are installed.
         """
-        git, files = self._git, ("--", *self._manifests)
-        if not (self._manifests and git.run("diff-tree", "-r", self._head, commit, *files)):
+        files = sorted(self._todays_manifests | self._manifests(commit))
+        if not (files and self._git.run("diff-tree", "-r", self._head, commit, "--", *files)):
             return self._head
-        return git.text("rev-list", "-1", commit, *files) or commit
+        return self._git.text("rev-list", "-1", commit, "--", *files) or commit
+
+    def _manifests(self, commit: str) -> set[str]:
+        names = self._git.fields("ls-tree", "-r", "-z", "--name-only", commit)
+        paths, recipes = list(map(path_text, names)), self.environment.recipes.values()
+        return {path for recipe in recipes for path in key_files(recipe, paths)}
 
     def _snapshot(self, commit: str, base: str, tests: Overlay) -> Snapshot:
         vault, repository = self._service.vault, self._repository

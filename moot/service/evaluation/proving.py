@@ -43,6 +43,7 @@ class LeftOut(Enum):
     NEEDS_FIX = "its test cannot run without the fix"
     PASSES = "its test passes without the fix"
     NEVER_PASSED = "its test never passed in the commits that were searched"
+    NEVER_RAN = "its test never passed, as far back as it can run"
     HIDDEN = "its test began to fail among commits that cannot run it"
     FLAKY = "its test is flaky"
     BROKE_DOWN = "a run broke down, and the next call tries it again"
@@ -216,7 +217,8 @@ class _Search:
         seen = bisecting.search(len(line), lambda at: result(line[at].id))
         good = bisecting.last_pass(seen)
         if good is None:
-            return LeftOut.NEVER_PASSED
+            ran = seen[max(seen)].outcome == "failed"
+            return LeftOut.NEVER_PASSED if ran else LeftOut.NEVER_RAN
         if good - 1 not in seen or seen[good - 1].outcome != "failed":
             return LeftOut.HIDDEN
         cause = line[good - 1]
