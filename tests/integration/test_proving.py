@@ -4,7 +4,7 @@ import pytest
 
 from moot.service.core import Service
 from moot.service.evaluation import proving
-from moot.service.evaluation.mining import causes
+from moot.service.evaluation.mining import causes, mine
 from moot.service.evaluation.probes import Probes
 from moot.service.options import Hosting
 from tests.support.repos import Repo
@@ -69,6 +69,20 @@ def test_a_test_that_comes_out_otherwise_when_repeated_proves_nothing(repo, monk
     monkeypatch.setattr(Probes, "run", passes_when_repeated)
     cases, notes = found(repo)
     assert (cases, "1 fix: its test is flaky" in notes) == ({}, True)
+
+
+def test_a_backport_is_a_cause_but_no_second_case(repo, monkeypatch):
+    monkeypatch.setattr(proving, "RUNS", 1)
+    start = repo.git("rev-parse", "HEAD")
+    for branch in ("old", "new"):
+        repo.git("switch", "-qc", branch, start)
+        repo.commit("Grow", lib(3) | {"branch": branch})
+        repo.commit("Shrink", lib(2) | TEST)
+    repo.git("merge", "-s", "ours", "-m", "Merge old", "old")
+    assert list(found(repo)[0].values()) == ["proved", "proved"]
+    with Service.open(Hosting()) as service:
+        mined = mine(repo.path, 9, 0, True, lambda text: None, service)
+    assert [case.source for case in mined.cases] == ["proved"]
 
 
 def test_without_a_sandbox_nothing_runs_and_named_causes_are_still_given(repo):

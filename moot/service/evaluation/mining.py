@@ -99,7 +99,7 @@ def causes(service: Service, cwd: Path, since: float, tell: Callable[[str], None
     """Every proved and named cause, also one that is too large to be reviewed as a case."""
     with open_log(cwd) as log:
         history = History(log, since)
-        found = _Guilty(history, wanted=sys.maxsize, max_lines=sys.maxsize)
+        found = _Guilty(history, wanted=sys.maxsize, every=True)
         prover = Prover(service, cwd, history, tell)
         try:
             _prove(prover, found)
@@ -137,9 +137,11 @@ def _with_branch(log: Log, commit: Commit) -> list[str]:
 class _Guilty:
     """The cases that have a defect: one for each commit, however many fixes lead to it."""
 
-    def __init__(self, history: History, wanted: int, max_lines: int = MAX_LINES) -> None:
+    def __init__(self, history: History, wanted: int, every: bool = False) -> None:
+        """With `every`, it also keeps the commits that would make poor cases."""
         self._log = history.log
-        self._wanted, self._max_lines = wanted, max_lines
+        self._wanted, self._every = wanted, every
+        self._first: dict[tuple[str, str], Commit] = {}
         self.cases: dict[str, Case] = {}
         self.sizes: dict[str, int] = {}
         self.left_out: Counter[str] = Counter()
@@ -163,7 +165,7 @@ class _Guilty:
         suspects = [suspect for suspect in lead.suspects if suspect.id in diffs]
         if not suspects or lead.fix.id not in diffs:
             return "the commit has no parent here to compare it with"
-        suspects = [suspect for suspect in suspects if size(diffs[suspect.id]) <= self._max_lines]
+        suspects = [s for s in suspects if self._every or size(diffs[s.id]) <= MAX_LINES]
         if not suspects:
             return f"the commit changes more than {MAX_LINES:,} lines"
         mending = product(diffs[lead.fix.id])
@@ -178,6 +180,8 @@ class _Guilty:
         guilty, place = max(placed, key=lambda pair: bool(pair[1].line))
         if lead.source == "blame" and only_passed_on(diffs[guilty.id], mending):
             return "the commit only moved the faulty line, or changed another part of it"
+        if lead.source == "proved" and not self._every and self._is_copy(guilty, lead.fix):
+            return "the commit and its fix repeat those of another case, as backports do"
         case = self.cases.get(guilty.id)
         if case is None and not self.full:
             case = _case(guilty, lead.source)
@@ -188,6 +192,9 @@ class _Guilty:
             note = NO_REASON if lead.unexplained else ""
             self.cases[guilty.id] = case.but(defects=defects, note=note)
         return ""
+
+    def _is_copy(self, guilty: Commit, fix: Commit) -> bool:
+        return self._first.setdefault((guilty.subject, fix.subject), guilty) != guilty
 
 
 def _adds(lead: Lead, place: Place, known: Sequence[Defect]) -> bool:
