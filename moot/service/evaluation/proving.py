@@ -37,6 +37,7 @@ class LeftOut(Enum):
 
     NO_TEST = "it brings no test file"
     FEATURE = "its subject says that it adds or rearranges something"
+    REVERT = "it is a revert that gives no reason"
     LARGE = f"it changes more than {MAX_LINES:,} lines of code"
     NO_RUNNER = "Moot knows no command for its test; set `test` under [environment]"
     CANNOT_RUN = "its test does not run or pass on the fix itself"
@@ -116,6 +117,9 @@ class Prover:
                 continue
             if _NO_FIX.match(commit.subject) and not messages.may_mend(commit.message):
                 self._left_out[LeftOut.FEATURE] += 1
+            elif messages.reverted(commit.message) and not messages.gives_a_reason(commit.message):
+                # It brings back the old tests, which fail on what it undoes even if that was sound.
+                self._left_out[LeftOut.REVERT] += 1
             elif lines > MAX_LINES:
                 self._left_out[LeftOut.LARGE] += 1
             else:
