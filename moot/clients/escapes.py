@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from moot_orchestrator.records import Record
 
 TABLE = "escapes"
@@ -30,7 +32,7 @@ class Escapes(Record):
     user: str = ""
     created: float = 0.0
     escapes: tuple[Escape, ...] = ()
-    approvals: int = 0
+    approvals: int = Field(default=0, ge=0, le=10**9)
     """Those of one change count once."""
-    escaped: int = 0
+    escaped: int = Field(default=0, ge=0, le=10**9)
     notes: tuple[str, ...] = ()

@@ -151,13 +151,16 @@ class GuardedClient(DirectClient):
 
     def keep_escapes(self, project: str, found: Escapes) -> Escapes:
         self.require(project)
+        if not self._access.reads(project, found.repository):
+            raise self._refusal()
         known = self.projects.get(project)
         return super().keep_escapes(project, found.but(repository=(known or found).repository))
 
     def all_escapes(self) -> list[Escapes]:
         stored = self._store.items(escapes.TABLE)
         found = {key: Escapes.model_validate_json(stored[key]) for key in stored}
-        shown = (found[key] for key in found if self._access.reads(key, found[key].repository))
+        opened = filter(self._access.opens, found)
+        shown = (found[key] for key in opened if self._access.reads(key, found[key].repository))
         return sorted(shown, key=lambda each: each.repository)
 
     def dismiss(self, name: str, finding_id: str, reason: str | None) -> Finding:

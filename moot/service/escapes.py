@@ -10,10 +10,10 @@ from moot.service.core import Service
 from moot.service.evaluation.cases import Case, Defect
 from moot.service.evaluation.locating import product
 from moot.service.evaluation.mining import causes
-from moot_orchestrator.changes.log import FileDiff, open_log
+from moot_orchestrator.changes.log import Commit, FileDiff, Row, open_log
 from moot_orchestrator.changes.records import SHORT_ID, edit_mark
 from moot_orchestrator.changes.repository import Repository
-from moot_orchestrator.engine.receipts import Receipt
+from moot_orchestrator.engine.receipts import Receipt, message_mark
 from moot_orchestrator.findings.verdict import can_block, reaches
 from moot_orchestrator.masking import masked
 from moot_orchestrator.results import Finding, Gate
@@ -29,6 +29,7 @@ class _Cause:
     """A guilty commit, in the terms in which a review is known again."""
 
     id: str
+    message: str
     trees: tuple[str, ...]
     """Its parent's, and its own."""
     files: Sequence[FileDiff]
@@ -43,9 +44,9 @@ class _Cause:
             found[file.path] = {edit_mark(file.path, s, text) for s in net for text in net[s]}
         return found
 
-    def line(self, defect: Defect) -> str:
+    def row(self, defect: Defect) -> Row | None:
         rows = (r for f in self.files if f.path == defect.file for hunk in f.hunks() for r in hunk)
-        return next((row.text for row in rows if row.sign != "-" and row.new == defect.line), "")
+        return next((row for row in rows if row.sign != "-" and row.new == defect.line), None)
 
 
 def find(service: Service, cwd: Path) -> tuple[Escapes, list[Case]]:
@@ -57,16 +58,22 @@ def find(service: Service, cwd: Path) -> tuple[Escapes, list[Case]]:
     if not approvals:
         return Escapes(repository=repository.name), []
     with open_log(cwd) as log:
-        times = {commit.id: commit.time for commit in log.commits}
+        commits = {commit.id: commit for commit in log.commits}
+        times = {name: commit.time for name, commit in commits.items()}
         since = min(times.get(r.base, r.run.created - UNKNOWN_BASE_SECONDS) for r in approvals)
         mined = causes(service, cwd, since, service.tell)
-        guilty = {case.head for case in mined.cases}
-        diffs = {c.id: files for c, files in log.diffs(c for c in log.commits if c.id in guilty)}
+        diffs = {c.id: files for c, files in log.diffs(commits[case.head] for case in mined.cases)}
     escapes, cases = [], []
     for case in mined.cases:
         trees = repository.resolve(f"{case.base}^{{tree}}", f"{case.head}^{{tree}}")
-        cause = _Cause(case.head, tuple(trees), diffs.get(case.head, ()))
-        passed = [(d, r) for d in case.defects if (r := _approval(cause, d, receipts))]
+        cause = _Cause(
+            case.head, commits[case.head].message, tuple(trees), diffs.get(case.head, ())
+        )
+        passed = [
+            (defect, receipt)
+            for defect in case.defects
+            if (receipt := _approval(cause, defect, _before(commits[defect.fix], receipts)))
+        ]
         escapes += [_escape(case, cause, defect, receipt) for defect, receipt in passed]
         cases += [case.but(defects=tuple(defect for defect, _ in passed))] if passed else []
     changes = _changes(approvals)
@@ -78,6 +85,12 @@ def find(service: Service, cwd: Path) -> tuple[Escapes, list[Case]]:
         notes=tuple(mined.notes),
     )
     return service.client.keep_escapes(project, masked(found)), cases
+
+
+def _before(fix: Commit, receipts: Sequence[Receipt]) -> list[Receipt]:
+    """A review whose branch already held the fix has approved no defect."""
+    mark = message_mark(fix.message)
+    return [r for r in receipts if fix.id[:SHORT_ID] not in r.commits and mark not in r.messages]
 
 
 def _approval(cause: _Cause, defect: Defect, receipts: Sequence[Receipt]) -> Receipt | None:
@@ -98,22 +111,27 @@ def _covers(receipt: Receipt, cause: _Cause, defect: Defect) -> bool:
         return True
     if not any(file.path in receipt.files for file in cause.files):
         return False
-    if cause.id[:SHORT_ID] in receipt.commits:
-        return True
     by_file, seen = cause.marks(receipt.skipped), set(receipt.marks.split())
     made = set[str]().union(*by_file.values())
     if made and made <= seen:
         return True
+    # Later commits of its branch have rewritten some of it, which must not be the faulty line.
+    faulty, row = by_file.get(defect.file, set()), cause.row(defect)
+    if cause.id[:SHORT_ID] in receipt.commits or message_mark(cause.message) in receipt.messages:
+        if row and row.sign == "+" and edit_mark(defect.file, "+", row.text) in seen:
+            return True
+        if cause.id[:SHORT_ID] in receipt.commits and (faulty <= seen or not seen):
+            return True
     # More was squashed into it, or a conflict was settled. The faulty file must be as it was seen.
     if defect.file in receipt.skipped:
         return bool(seen) and len(seen & made) >= MOST * len(seen)
-    faulty = by_file.get(defect.file)
     alike = len(seen & made) >= MOST * min(len(seen), len(made))
     return bool(defect.line and faulty and faulty <= seen and alike)
 
 
 def _escape(case: Case, cause: _Cause, defect: Defect, receipt: Receipt) -> Escape:
-    gate, text = receipt.gate or Gate(), cause.line(defect)
+    gate, row = receipt.gate or Gate(), cause.row(defect)
+    text = row.text if row else ""
     near = [finding for finding in receipt.findings if _is_near(finding, defect, text)]
     finding = max(near, key=lambda each: _ORDER.index(_why(each, gate)), default=None)
     why: Why = _why(finding, gate) if finding else "unclaimed"
@@ -125,7 +143,7 @@ def _escape(case: Case, cause: _Cause, defect: Defect, receipt: Receipt) -> Esca
     return Escape(
         cause=case.head,
         title=case.title,
-        source="proved" if case.source == "proved" else "named",
+        source="proved" if defect.test else "named",
         run=receipt.run.id,
         fix=defect.fix,
         file=defect.file,

@@ -92,3 +92,23 @@ def test_it_says_what_went_wrong_and_blames_no_approval_for_a_later_line(moot):
         assert {escape["cause"]: (escape["run"], escape["why"]) for escape in found} == expected
         page = server.http.get("/escapes", headers=server.auth()).text
         assert all(text in page for text in ("4 of 5 approved changes", "dismissed by ann"))
+
+
+def test_a_branchs_commit_escapes_after_a_rebase_unless_the_review_also_held_its_fix(local):
+    repo = begin(local, {"a.py": "A = 1\nB = 1\nC = 1\n"})
+    repo.git("switch", "--quiet", "--create", "work")
+    repo.commit("Raise A and B", {"a.py": "A = 2\nB = 2\nC = 1\n"})
+    repo.commit("Raise B", {"a.py": "A = 2\nB = 3\nC = 1\n"})
+    caught = repo.commit("Raise C", {"c.py": "C = 2\n"})
+    repo.commit(f"Mend C\n\nFixes: {caught}", {"c.py": "C = 3\n"})
+    run = local.json("review").report["run"]
+    assert local.json("escapes").report["escapes"] == []
+
+    repo.git("switch", "--quiet", "main")
+    repo.commit("Move on", {"notes.txt": "More\n"})
+    repo.git("cherry-pick", "main..work")
+    cause = repo.git("rev-parse", "HEAD~3")
+    repo.commit(f"Mend A\n\nFixes: {cause}", {"a.py": "A = 1\nB = 3\nC = 1\n"})
+    assert [(e["cause"], e["run"]) for e in local.json("escapes").report["escapes"]] == [
+        (cause, run)
+    ]

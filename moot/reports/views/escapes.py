@@ -20,7 +20,7 @@ WHY: dict[Why, str] = {
 
 
 def share(found: Escapes) -> Share:
-    return Share(count=max(min(found.escaped, found.approvals), 0), total=max(found.approvals, 0))
+    return Share(count=min(found.escaped, found.approvals), total=found.approvals)
 
 
 def explanation(escape: Escape) -> str:

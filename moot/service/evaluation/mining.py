@@ -169,7 +169,7 @@ class _Guilty:
         if not suspects:
             return f"the commit changes more than {MAX_LINES:,} lines"
         mending = product(diffs[lead.fix.id])
-        if not changes_code(mending):
+        if lead.source != "proved" and not changes_code(mending):
             return "the fix is to documents, comments, white space, tests or CI"
         if lead.source == "proved" and not product(diffs[suspects[0].id]):
             return "the commit that broke the test changes only tests, documents or CI"
@@ -187,7 +187,11 @@ class _Guilty:
             case = _case(guilty, lead.source)
             self.sizes[guilty.id] = size(diffs[guilty.id])
         # Weaker evidence adds nothing to a case, and nor does a fix that came by two branches.
-        if case and case.source == lead.source and _adds(lead, place, case.defects):
+        if (
+            case
+            and (self._every or case.source == lead.source)
+            and _adds(lead, place, case.defects)
+        ):
             defects = (*case.defects, _defect(lead, place))
             note = NO_REASON if lead.unexplained else ""
             self.cases[guilty.id] = case.but(defects=defects, note=note)

@@ -26,6 +26,7 @@ CLUSTER_FIXES = 16
 RUNS = 3
 """How often the test runs on each of the commits that decide."""
 
+_RAISED = re.compile(r"\b[A-Z]\w*(?:Error|Exception)\b")
 _NO_FIX = re.compile(
     r"\W*(?:feat|add|new|implement|introduce|support|refactor|rename|deprecate|bump|release)s?\b",
     re.IGNORECASE,
@@ -45,7 +46,7 @@ class LeftOut(Enum):
     PASSES = "its test passes without the fix"
     NEVER_PASSED = "its test never passed in the commits that were searched"
     NEVER_RAN = "its test never passed, as far back as it can run"
-    HIDDEN = "its test began to fail among commits that cannot run it"
+    HIDDEN = "its test began to fail among commits that cannot run it, or in another way"
     FLAKY = "its test is flaky"
     BROKE_DOWN = "a run broke down, and the next call tries it again"
 
@@ -103,7 +104,8 @@ class Prover:
         history, tested, wanted = self._history, set[str](), []
         for commit, files in history.log.diffs(history.commits):
             code = product(files)
-            if not changes_code(code):
+            # In Python, a fix may change nothing but the indentation.
+            if not (changes_code(code) or any(file.path.endswith(".py") for file in code)):
                 continue
             if any(is_test(file.path) for file in files):
                 tested.add(commit.id)
@@ -202,6 +204,9 @@ class _Search:
             return cause
         # Where only an exit status is known, another test may be what fails on the cause.
         if runner.dialect is None and result(cause.id).manner != failure.manner:
+            return LeftOut.HIDDEN
+        # An earlier defect may have run into this one, without a passing commit between them.
+        if {*_RAISED.findall(result(cause.id).output)} != {*_RAISED.findall(failure.output)}:
             return LeftOut.HIDDEN
         if result(fix).outcome == "unclear":
             return LeftOut.NEEDS_FIX

@@ -9,7 +9,7 @@ from moot_orchestrator.errors import InputError, NotFound
 from moot_orchestrator.findings import gate
 from moot_orchestrator.findings.ledger import CLAIM_CHARS, DISMISSALS, Dismissed, said, stamp
 from moot_orchestrator.findings.verdict import judged, verdict, with_dismissals
-from moot_orchestrator.records import Record, Run, Verdict
+from moot_orchestrator.records import Record, Run, Verdict, digest
 from moot_orchestrator.results import Finding, Gate, Override, Result
 from moot_orchestrator.store.base import Store
 from moot_orchestrator.store.listing import RunFilter
@@ -27,6 +27,8 @@ class Receipt(Record):
     base: str = ""
     commits: tuple[str, ...] = ()
     """Those that the target branch lacked."""
+    messages: tuple[str, ...] = ()
+    """A hash of each commit's message, which outlasts a rebase."""
     files: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     marks: str = ""
@@ -45,6 +47,10 @@ class Receipt(Record):
 
 class _Reviewed(Record):
     change: Change
+
+
+def message_mark(message: str) -> str:
+    return digest(message.split())[:12]
 
 
 def override_of(store: Store, run: Run) -> Override | None:
@@ -86,8 +92,10 @@ def _of(store: Store, run: Run) -> Iterator[Receipt]:
         return
     with suppress(InputError, NotFound):  # It crashed on its input, or was pruned meanwhile.
         change = inputs.read(_Reviewed, store.input(run.id)).change
-        stored = Result.model_validate_json(store.result(run.id) or "{}")
-        result = judged(run, stored, applied=store.get("applied", run.id))
+        if (stored := store.result(run.id)) is None and run.state == "finished":
+            return
+        # Of a fix, only the verdict on the change itself counts: the marks are not its revision's.
+        result = judged(run, Result.model_validate_json(stored or "{}"))
         marks = [mark for file in change.files if not file.skipped for mark in file.edit_marks()]
         mended = (f for f in result.earlier if f.history == "resolved")
         yield Receipt(
@@ -98,6 +106,7 @@ def _of(store: Store, run: Run) -> Iterator[Receipt]:
             base=change.base,
             # With --base or --staged, a review is given only some of its branch.
             commits=change.lineage.commits if change.base[:SHORT_ID] == change.lineage.fork else (),
+            messages=tuple(map(message_mark, change.messages)),
             files=tuple(file.path for file in change.files),
             skipped=tuple(file.path for file in change.files if file.skipped),
             marks=" ".join(marks) if len(marks) <= MAX_MARKS else "",
