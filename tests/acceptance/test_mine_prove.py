@@ -57,3 +57,22 @@ def test_a_cluster_runs_the_configured_command_where_no_runner_is_known(moot):
     repo.commit("Shrink again", {"size.sh": "size=2\n", "tests/size.sh": test})
     [case, *_] = moot("eval", "mine", "--prove", "--limit", "1", "-o", "-").report["cases"]
     assert (case["head"], case["defects"][0]["test"]["output"]) == (cause, "3")
+
+
+def test_an_indentation_is_a_fix_and_another_kind_of_failure_is_no_cause(local):
+    total = "def total(rows):\n    n = 0\n    for row in rows:\n        n += row\n{}return n\n"
+    test = "import unittest\nimport {0}\n\nclass T(unittest.TestCase):\n    def test(self):\n"
+    test += "        self.assertEqual({0}.{1}, 20)\n"
+    repo = local.repo
+    repo.commit("Begin", {"sums.py": total.format(" " * 4), "limits.py": "def page(): return 20\n"})
+    cause = repo.commit("Tidy", {"sums.py": total.format(" " * 8)})
+    tested = {"test_sums.py": test.format("sums", "total([10, 10])")}
+    repo.commit("Fix the total", {"sums.py": total.format(" " * 4)} | tested)
+    repo.commit("Guard", {"limits.py": "def page(): return 20 // 0\n"})
+    repo.commit("Shorten", {"limits.py": "def page(): return 19\n"})
+    tested = {"test_limits.py": test.format("limits", "page()")}
+    repo.commit("Fix the page", {"limits.py": "def page(): return 20\n"} | tested)
+
+    done = local("eval", "mine", "--prove", "--no-blame", "-o", "-")
+    assert [case["head"] for case in done.report["cases"] if case["defects"]] == [cause]
+    assert "or in another way" in done.err

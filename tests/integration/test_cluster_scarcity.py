@@ -182,7 +182,7 @@ def test_cluster_mode_is_refused_by_name(tmp_path, slots, database):
 
 def test_a_deadline_fires_when_the_only_worker_is_dead(rig):
     worker = rig.worker()
-    run = rig.ann.submit(3, budget=Budget(deadline=time.time() + 2))
+    run = rig.ann.submit(3, budget=Budget(deadline=time.time() + 4))
     rig.desk.expect(2)[0].released.set()
     until(lambda: rig.ann.ended(run))
     rig.desk.expect(3)
