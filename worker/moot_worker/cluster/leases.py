@@ -49,6 +49,12 @@ class Leases:
         finally:
             del self._held[token]
 
+    def reclaim(self, run_id: str, step_id: str) -> None:
+        """After a freeze, a worker may be sent a step whose turn it still has, and has paid for."""
+        held = (claim for claim, _, _ in self._held.copy().values())
+        if any((claim.run.id, claim.step.id) == (run_id, step_id) for claim in held):
+            self._renew()
+
     def beat(self) -> None:
         """Renew the leases. If Redis is down, the turns go on and the next beat tries again."""
         self.pulse.tried()

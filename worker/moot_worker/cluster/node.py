@@ -105,6 +105,7 @@ class Node:
                     self.advance_one()
 
     def _claim_and_perform(self, run_id: str, step_id: str, published: bool) -> None:
+        self._retrying(lambda: self.leases.reclaim(run_id, step_id))
         token, aside = secrets.token_hex(16), bool(self.health.check())
         claim = self._retrying(lambda: self.jobs.claim(run_id, step_id, token, aside))
         if claim:
