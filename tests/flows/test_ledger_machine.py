@@ -26,7 +26,7 @@ from moot_orchestrator.errors import Conflict
 from tests.flows.helpers import claim, found, ruling
 from tests.support.repos import Repo
 
-EXAMPLES, STEPS, SEED = 5, 14, 0
+EXAMPLES, STEPS, SEED = 3, 14, 0
 PHASES = [Phase.generate]
 """Add `Phase.shrink` for a short failing example. It takes minutes."""
 

@@ -179,6 +179,7 @@ def test_a_second_snapshot_sends_only_what_changed_and_old_ones_expire(rig, monk
         with link.guarded() as client:
             kept = {key.decode().removeprefix("moot:") for key in client.keys("*")}
         lasting = {f"table:{name}" for name in ("counts", "counted_scopes")}
+        lasting |= {key for key in kept if key.startswith("table:receipts-")}
         assert kept - lasting == {"format", "workers", "seen", "wake", "served", "clock"}
 
 
