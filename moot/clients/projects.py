@@ -41,7 +41,7 @@ class Projects:
         """Record that a server reads this repository from that forge, with rights of its own."""
         if self.fetched_from(known.repository) != forge:
             self._store.put(FETCHED, known.repository.lower(), forge)
-        if project and self.get(project) != known:
+        if self.get(project) != known:
             self._store.put(TABLE, project, known.model_dump_json())
 
     def fetched_from(self, repository: str) -> str:

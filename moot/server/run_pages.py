@@ -17,7 +17,7 @@ from moot.server.layout import TEMPLATES, page
 from moot.server.state import Caller, ServerState, SignedIn
 from moot_orchestrator.changes.records import Change
 from moot_orchestrator.engine import inputs
-from moot_orchestrator.engine.receipts import OVERRIDES
+from moot_orchestrator.engine.receipts import OVERRIDES, change_in
 from moot_orchestrator.errors import InputError, NotFound
 from moot_orchestrator.findings.ledger import DISMISSALS
 from moot_orchestrator.records import Record, Run, digest
@@ -142,10 +142,6 @@ def _version(caller: Caller, run: Run, *more: str) -> str:
     return f'"{digest(run.id, run.revision, dismissals, later, more)[:32]}"'
 
 
-class _Reviewed(Record):
-    change: Change
-
-
 class _Asked(Record):
     finding: Finding
     question: str
@@ -159,7 +155,7 @@ def _change(server: ServerState, run: Run) -> Change | None:
 def _stored_change(server: ServerState, run_id: str) -> Change | None:
     """Cached, because a run's input never changes and can be tens of megabytes."""
     with contextlib.suppress(InputError):  # The run crashed on this input, and its page says so.
-        return inputs.read(_Reviewed, DirectClient(server.runner, "").input(run_id)).change
+        return change_in(DirectClient(server.runner, "").input(run_id))
     return None
 
 

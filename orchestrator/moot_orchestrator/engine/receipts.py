@@ -49,6 +49,11 @@ class _Reviewed(Record):
     change: Change
 
 
+def change_in(input: str) -> Change:
+    """That of a review's stored input, whichever flow's request it is."""
+    return inputs.read(_Reviewed, input).change
+
+
 def message_mark(message: str) -> str:
     return digest(message.split())[:12]
 
@@ -91,7 +96,7 @@ def _of(store: Store, run: Run) -> Iterator[Receipt]:
     if not ((override := override_of(store, run)) or run.state == "finished"):
         return
     with suppress(InputError, NotFound):  # It crashed on its input, or was pruned meanwhile.
-        change = inputs.read(_Reviewed, store.input(run.id)).change
+        change = change_in(store.input(run.id))
         if (stored := store.result(run.id)) is None and run.state == "finished":
             return
         # Of a fix, only the verdict on the change itself counts: the marks are not its revision's.
