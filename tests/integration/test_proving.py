@@ -58,6 +58,17 @@ def test_a_test_that_never_passed_is_no_regression(repo):
     assert (cases, "1 fix: its test never passed" in notes) == ({}, True)
 
 
+def test_a_test_that_hangs_on_older_commits_is_given_up(repo):
+    repo.commit("Limit", {"moot.toml": '[environment]\ntest = "sh tests/size.sh"\ntimeout = 2\n'})
+    for number in range(5):
+        repo.commit("Wait", lib(f"$(sleep 9{number})"))
+    repo.commit("Grow", lib(3))
+    repo.commit("Shrink", lib(2) | TEST)
+    cases, notes = found(repo)
+    assert (cases, "1 fix: its test runs out of time" in notes) == ({}, True)
+    assert "Made 5 runs" in notes
+
+
 def test_a_test_that_comes_out_otherwise_when_repeated_proves_nothing(repo, monkeypatch):
     cause = repo.commit("Grow", lib(3))
     fix = repo.commit("Shrink", lib(2) | TEST)

@@ -20,11 +20,14 @@ from moot.service.evaluation.probes import ProbeFailed, Probes
 from moot.service.evaluation.runners import MAX_TESTS, Result, Runner, Source, runners
 from moot_orchestrator.changes.log import Commit
 from moot_orchestrator.changes.text import path_text
+from moot_orchestrator.records import ScriptRun
 
 CLUSTER_FIXES = 16
 """How many fixes are searched at once on a cluster. Here, it is one for each core."""
 RUNS = 3
 """How often the test runs on each of the commits that decide."""
+MAX_TIMEOUTS = 2
+"""The test of a fix for a hang hangs on every older commit, and each try takes the whole limit."""
 
 _RAISED = re.compile(r"\b[A-Z]\w*(?:Error|Exception)\b")
 _NO_FIX = re.compile(
@@ -48,6 +51,7 @@ class LeftOut(Enum):
     NEVER_RAN = "its test never passed, as far back as it can run"
     HIDDEN = "its test began to fail among commits that cannot run it, or in another way"
     FLAKY = "its test is flaky"
+    SLOW = "its test runs out of time on older commits"
     BROKE_DOWN = "a run broke down, and the next call tries it again"
 
 
@@ -132,6 +136,8 @@ class Prover:
             return _Search(self._probes, fix, self._line).cause()
         except ProbeFailed:
             return LeftOut.BROKE_DOWN
+        except _TooSlow:
+            return LeftOut.SLOW
 
     def _line(self, start: str) -> list[Commit]:
         """That commit and its first parents, up to the first that is too old to be a cause."""
@@ -141,6 +147,10 @@ class Prover:
         return line
 
 
+class _TooSlow(Exception):
+    pass
+
+
 class _Search:
     """For the cause of one fix."""
 
@@ -148,9 +158,7 @@ class _Search:
         self._probes, self._fix, self._line = probes, fix, line
         self._tests = probes.tests_of(fix)
         self._files = tuple(map(path_text, self._tests))
-        self._run = functools.cache(
-            lambda commit, script, repeat: probes.run(commit, self._tests, script, repeat)
-        )
+        self._run, self._timeouts = functools.cache(self._probe), 0
 
     def cause(self) -> Lead | LeftOut:
         fix, probes = self._fix, self._probes
@@ -170,6 +178,13 @@ class _Search:
                     return found
                 reasons.append(found)
         return max(reasons, key=list(LeftOut).index)
+
+    def _probe(self, commit: str, script: str, repeat: int) -> ScriptRun:
+        run = self._probes.run(commit, self._tests, script, repeat)
+        self._timeouts += run.ended == "timed_out"
+        if self._timeouts >= MAX_TIMEOUTS:
+            raise _TooSlow
+        return run
 
     def _mended(self, runner: Runner) -> list[str] | LeftOut:
         """The tests that fail on the fix's parent, and not on the fix."""
