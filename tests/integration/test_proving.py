@@ -69,6 +69,14 @@ def test_a_test_that_hangs_on_older_commits_is_given_up(repo):
     assert "Made 5 runs" in notes
 
 
+def test_a_commit_that_only_makes_a_helper_stricter_is_no_cause(repo):
+    repo.commit("Grow", lib(3) | {"tests/check.sh": "check() { :; }\n"})
+    repo.commit("Check", {"tests/check.sh": 'check() { [ "$1" = 2 ]; }\n', "other.sh": "a=1\n"})
+    repo.commit("Shrink", lib(2) | {"tests/size.sh": ". ./lib.sh; . tests/check.sh; check $(size)"})
+    cases, notes = found(repo)
+    assert (cases, "1 fix: its test began to fail through an edit" in notes) == ({}, True)
+
+
 def test_a_test_that_comes_out_otherwise_when_repeated_proves_nothing(repo, monkeypatch):
     cause = repo.commit("Grow", lib(3))
     fix = repo.commit("Shrink", lib(2) | TEST)

@@ -50,6 +50,7 @@ class LeftOut(Enum):
     NEVER_PASSED = "its test never passed in the commits that were searched"
     NEVER_RAN = "its test never passed, as far back as it can run"
     HIDDEN = "its test began to fail among commits that cannot run it, or in another way"
+    HELPER = "its test began to fail through an edit of the tests' own helpers or data"
     FLAKY = "its test is flaky"
     SLOW = "its test runs out of time on older commits"
     BROKE_DOWN = "a run broke down, and the next call tries it again"
@@ -225,6 +226,10 @@ class _Search:
             return LeftOut.HIDDEN
         if result(fix).outcome == "unclear":
             return LeftOut.NEEDS_FIX
+        if (both := {**self._probes.tests_of(cause), **self._tests}) != self._tests:
+            run = self._probes.run(cause.parents[0], both, runner.script(names))
+            if runner.results(names, run)[names.index(name)].manner == result(cause.id).manner:
+                return LeftOut.HELPER
         # The fix and its parent have had one run more, which found the failing tests.
         pairs = (cause.parents[0], cause.id, RUNS), (fix, parent, RUNS - 1)
         for good, bad, runs in pairs:
