@@ -1,6 +1,7 @@
 """Lock files, compiled code and other encodings are read, or hold up the verdict."""
 
 import gzip
+import json
 import re
 import shutil
 
@@ -137,4 +138,10 @@ def test_an_archive_is_judged_by_its_content(repo, driver, tmp_path, form, name,
 
 def test_a_compressed_program_is_one(repo, driver):
     repo.write({"README.md": "Words\n", "fast.so.gz": gzip.compress(ELF)})
+    assert driver.run("changeset").verdict == "INCOMPLETE"
+
+
+def test_a_notebooks_script_that_no_seat_read_is_not_approved(repo, driver):
+    output = {"data": {"application/javascript": "run();" + " " * 20_000}}
+    repo.write({"n.ipynb": json.dumps({"cells": [{"source": "a", "outputs": [output]}]})})
     assert driver.run("changeset").verdict == "INCOMPLETE"

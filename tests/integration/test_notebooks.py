@@ -74,15 +74,17 @@ def test_whatever_can_run_is_shown(vault, repo, text):
     assert any("evil()" in line for line in lines(files(vault, repo)["n.ipynb"]))
 
 
-def test_a_script_too_large_to_show_is_named_in_the_report(vault, repo):
-    def plotted(letter):
-        return {"n.ipynb": notebook(cell("a\n", {"text/html": "<script>" + letter * 600_000}))}
+def test_a_script_too_large_to_show_is_unreadable_only_while_it_is_new(vault, repo):
+    def plotted(letter, source="a\n"):
+        return {"n.ipynb": notebook(cell(source, {"text/html": "<script>" + letter * 600_000}))}
 
     repo.commit("Add", plotted("a"))
     repo.write(plotted("b"))
-    change = freeze(vault, repo.path)
-    assert not change.files[0].skipped
-    assert "1 new output(s) that can run" in change.notes[1]
+    file = files(vault, repo)["n.ipynb"]
+    assert (file.skipped, "clear the outputs" in file.unreadable) == ("", True)
+    repo.write(plotted("a", "b\n"))
+    file = files(vault, repo)["n.ipynb"]
+    assert (file.unreadable, lines(file)) == ("", ["-|a", "+|b"])
 
 
 def test_a_part_of_a_one_line_notebook_does_not_count_for_the_rest(vault, repo):

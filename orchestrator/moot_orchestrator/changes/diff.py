@@ -349,9 +349,11 @@ def _place_cells(pair: _Pair) -> None:
     pair.notes.append(notebooks.NOTE)
     if new and new.has_outputs:
         pair.notes.append(f"{NOT_SHOWN}its outputs, attachments and widget state, except scripts")
-    if new and (unread := new.unread_scripts - (old.unread_scripts if old else set())):
-        pair.notes.append(
-            f"{NOT_SHOWN}{len(unread)} new output(s) that can run in a browser, being too large"
+    if new and new.unread_scripts - (old.unread_scripts if old else set()):
+        pair.hunks = []
+        pair.unreadable = (
+            f"it has a new output of more than {notebooks.MAX_SCRIPT:,} characters that can run "
+            f"in a browser; clear the outputs, {_LEAVE_OUT}"
         )
 
 
