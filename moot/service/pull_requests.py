@@ -93,7 +93,9 @@ def _trees(where: Surroundings, folder: Path, request: Request, head: str) -> di
 
 
 def _frozen(where: Surroundings, folder: Path, request: Request, noted: Noted) -> Fetched:
-    change = freeze(where.vault, folder, base=request.base, head=request.head)
+    # Its author picks the merge base, and could pick a commit with laxer settings.
+    tip = freeze(where.vault, folder, base=request.base, head=request.base).snapshot
+    change = freeze(where.vault, folder, base=request.base, head=request.head, configured_by=tip)
     change = traced(where.vault, folder, change, request.head, request.base)
     # With those snapshots at hand, verifiers see the edits since, and a mend is not checked anew.
     ruled = (e.at for e in noted.entries if isinstance(e, Ruled) and e.ruling.status == "confirmed")
@@ -102,8 +104,7 @@ def _frozen(where: Surroundings, folder: Path, request: Request, noted: Noted) -
         _trees(where, folder, request, head)
     return Fetched(
         change.but(branch=request.source or f"pull/{request.number}", whole=True),
-        # Its author picks the merge base, and could pick a commit with laxer settings.
-        freeze(where.vault, folder, base=request.base, head=request.base).snapshot,
+        tip,
         f"Pull request {request.number}: {request.title}",
         noted,
         request.intent,

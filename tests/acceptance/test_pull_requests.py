@@ -90,12 +90,17 @@ def test_a_pull_request_is_reviewed_and_posted_once(moot, github):
 
 def test_settings_come_from_the_target_branch_and_not_from_an_older_commit(local, forge):
     forge.server.git("switch", "--quiet", "--detach", forge.base)
-    tip = forge.server.commit("Be strict", {"moot.toml": "[review]\nfail_on = 'nit'\n"})
+    old = forge.server.commit("Mark", {".gitattributes": "app.py linguist-generated\n"})
+    head = forge.server.commit("Change", CHANGE | {"made.py": "x = 1\n"})
+    forge.server.git("switch", "--quiet", "--detach", old)
+    strict = {"moot.toml": "[review]\nfail_on = 'nit'\n"}
+    tip = forge.server.commit("Be strict", strict | {".gitattributes": "made.py linguist-vendored"})
     forge.server.git("branch", "--force", "main", tip)
-    forge.server.git("switch", "--quiet", "--detach", forge.head)
-    forge.github.add_pull(5, forge.server, tip, forge.head, "Add mean")
+    forge.github.add_pull(5, forge.server, tip, head, "Add mean")
     report = local.json("review", "--seats", "a", "--pr", "5").report
-    assert (report["gate"]["fail_on"], report["target"]["base"]) == ("nit", forge.base)
+    assert (report["gate"]["fail_on"], report["target"]["base"]) == ("nit", old)
+    states = {row["path"]: row["state"] for row in report["coverage"]}
+    assert states == {"app.py": "reviewed", "made.py": "skipped"}
 
 
 def test_seats_get_the_pull_requests_words_and_the_guidance_of_its_target(local, github):

@@ -77,18 +77,20 @@ def compare(
     git: Git,
     base: str,
     tree: str,
-    base_files: dict[bytes, TreeEntry],
+    marking_files: dict[bytes, TreeEntry],
     *,
+    marking_tree: str = "",
     skip_generated: bool = True,
 ) -> list[FileChange]:
     """One record for each changed path. `git` is a workspace, whose index this overwrites.
 
     `skip_generated` leaves out generated or vendored files, and lists what a lock file changes.
+    The marks come from `marking_tree`, or else the base, whose files `marking_files` lists.
     """
     pairs = list(_pairs(git, base, tree))
     marks = {}
-    if pairs and any(name.endswith(b".gitattributes") for name in base_files):
-        git.run("read-tree", base)
+    if pairs and any(name.endswith(b".gitattributes") for name in marking_files):
+        git.run("read-tree", marking_tree or base)
         names = {side.name for pair in pairs for side in (pair.old, pair.new)}
         marks = attributes(git, names, "--cached", *_MARKS)
     blobs = Blobs(git)
@@ -165,7 +167,7 @@ def _skip_reason(name: bytes, marks: dict[tuple[bytes, str], str]) -> str:
         if word == "generated" and kinds.is_lock(path_text(name)):
             continue
         if marks.get((name, attribute)) in ("set", "true"):
-            return f"{word}, says the base commit's .gitattributes"
+            return f"{word}, says the base's .gitattributes"
     return ""
 
 

@@ -46,7 +46,7 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
 def is_harmless(file: FileChange, include: Sequence[str], exclude: Sequence[str]) -> bool:
     """Whether it is skipped as no code at all, or these globs leave it out.
 
-    A mark in .gitattributes is not enough, as an author picks the commit whose marks count.
+    A mark in .gitattributes is not enough, as generated or vendored code runs like any other.
     """
     paths = filter(None, (file.path, file.old_path))
     plain = all(kinds.is_binary(path) or kinds.is_data(path) for path in paths)

@@ -37,8 +37,12 @@ def freeze(
     base: str | None = None,
     head: str | None = None,
     staged: bool = False,
+    configured_by: Snapshot | None = None,
 ) -> Change:
-    """Store the working tree, the index or a commit, and compare it with its base."""
+    """Store the working tree, the index or a commit, and compare it with its base.
+
+    `configured_by` is another snapshot, whose base says which files are generated or vendored.
+    """
     if staged and head:
         raise InputError("--staged and --head each name what to review. Give one of them.")
     repository = Repository(Path(cwd))
@@ -58,8 +62,11 @@ def freeze(
             tree=captured.tree, base_tree=base_tree, project=repository.project(tip)
         )
         before = vault.base(snapshot)
+        marking = vault.base(configured_by) if configured_by else before
         with vault.workspace() as bare:
-            found = diff.compare(bare, base_tree, captured.tree, before.entries)
+            found = diff.compare(
+                bare, base_tree, captured.tree, marking.entries, marking_tree=marking.id
+            )
         touched = {path for file in found for path in (file.path, file.old_path) if path}
         if not (head or staged) and any(path.endswith(".gitignore") for path in touched):
             captured.withheld += newly_ignored(git, before.entries, vault.tree(snapshot).entries)
