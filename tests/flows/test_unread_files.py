@@ -10,6 +10,7 @@ import pytest
 from moot.testing import Driver
 from tests.flows.helpers import by_role, claim, found, ruling
 from tests.support.lock_files import HOST, npm, package
+from tests.support.repos import Repo
 from tests.support.snapshots import PNG
 
 LOCK = "package-lock.json"
@@ -145,3 +146,15 @@ def test_a_notebooks_script_that_no_seat_read_is_not_approved(repo, driver):
     output = {"data": {"application/javascript": "run();" + " " * 20_000}}
     repo.write({"n.ipynb": json.dumps({"cells": [{"source": "a", "outputs": [output]}]})})
     assert driver.run("changeset").verdict == "INCOMPLETE"
+
+
+@pytest.mark.parametrize(
+    ("path", "verdict"), [("lib", "APPROVED"), ("a.png", "INCOMPLETE"), ("yarn.lock", "INCOMPLETE")]
+)
+def test_a_new_submodule_commit_is_never_plainly_approved(repo, driver, path, verdict):
+    (repo.path / path).unlink(missing_ok=True)
+    Repo(repo.path / path).commit("One", {"inner.py": "x = 1\n"})
+    repo.commit("Add a submodule", {"README.md": "Words\n"})
+    report = driver.run("changeset")
+    assert report.verdict == verdict
+    assert verdict != "APPROVED" or "not reviewed: lib." in report.caveats[0]

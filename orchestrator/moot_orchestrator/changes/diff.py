@@ -100,7 +100,7 @@ def compare(
         if skip_generated:
             # A file that is moved to a skipped path is still reviewed: both names must be skipped.
             pair.skipped = _skip_reason(pair.old.name, marks) and _skip_reason(pair.new.name, marks)
-        if pair.skipped:
+        if pair.skipped or _is_submodule(pair):
             continue
         new = _content(blobs, pair.new)
         # A program that is only moved, or made executable, may run where it did not before.
@@ -169,6 +169,20 @@ def _skip_reason(name: bytes, marks: dict[tuple[bytes, str], str]) -> str:
         if marks.get((name, attribute)) in ("set", "true"):
             return f"{word}, says the base's .gitattributes"
     return ""
+
+
+def _is_submodule(pair: _Pair) -> bool:
+    """Whether the new version is a submodule, which no seat reads. If so, the pair records that."""
+    if pair.new.mode != SUBMODULE:
+        return False
+    path = path_text(pair.new.name)
+    pair.has_no_lines = not pair.old.has_content
+    # Skipping would hide the lines that it replaces, or pass it off as a harmless picture or table.
+    if pair.old.has_content or kinds.is_binary(path) or kinds.is_data(path):
+        pair.unreadable = "it is a submodule with a file's place or name; exclude it to accept that"
+    else:
+        pair.skipped = f"submodule, now at {pair.new.blob[:12]}"
+    return True
 
 
 def _is_program(pair: _Pair, new: bytes) -> bool:
