@@ -1,13 +1,17 @@
 """Lock files, compiled code and other encodings are read, or hold up the verdict."""
 
 import gzip
+import io
 import json
 import re
 import shutil
+import tarfile
+import zipfile
 
 import pytest
 
 from moot.testing import Driver
+from moot_orchestrator.changes import archives, diff
 from tests.flows.helpers import by_role, claim, found, ruling
 from tests.support.lock_files import HOST, npm, package
 from tests.support.repos import Repo
@@ -134,6 +138,46 @@ def test_an_archive_is_judged_by_its_content(repo, driver, tmp_path, form, name,
     (inside / name).write_bytes(content)
     shutil.make_archive(repo.path / "packed", form, inside)
     repo.write({"README.md": "Words\n"})
+    assert driver.run("changeset").verdict == verdict
+
+
+def packed(form, padding, last):
+    """An archive in which a picture of this size comes before a file of that name."""
+    members, file = {"first.png": bytes(padding), last: b"x()"}, io.BytesIO()
+    if form == "zip":
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+        return file.getvalue()
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    plain = file.getvalue()
+    if form == "two.tgz":  # Parallel compressors write several streams.
+        return gzip.compress(plain[:4096]) + gzip.compress(plain[4096:])
+    return gzip.compress(plain) if form == "tgz" else plain
+
+
+@pytest.mark.parametrize(
+    ("form", "padding", "last", "verdict"),
+    [
+        ("zip", 20_000, "a.js", "INCOMPLETE"),
+        ("zip", 20_000, "a.png", "APPROVED"),
+        ("zip", 60_000, "a.js", "INCOMPLETE"),
+        ("tar", 20_000, "a.png", "APPROVED"),
+        ("tar", 60_000, "a.js", "INCOMPLETE"),
+        ("tgz", 60_000, "a.js", "INCOMPLETE"),
+        ("two.tgz", 20_000, "a.js", "INCOMPLETE"),
+    ],
+)
+def test_padding_hides_no_code_in_an_archive(
+    repo, driver, monkeypatch, form, padding, last, verdict
+):
+    monkeypatch.setattr(diff, "MAX_FILE", 5000)
+    monkeypatch.setattr(archives, "MAX_SIZE", 50_000)
+    repo.write({"README.md": "Words\n", f"packed.{form}": packed(form, padding, last)})
     assert driver.run("changeset").verdict == verdict
 
 

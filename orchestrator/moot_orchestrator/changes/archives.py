@@ -9,15 +9,17 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-MAX_UNPACKED = 32 << 20
+MAX_SIZE = 64 << 20
+"""Packed or unpacked."""
 HEAD = 128
 _DEFLATED = 8
 _ZIP_MEMBER = re.compile(rb"PK\x03\x04.{4}(..).{16}(..)(..)", re.DOTALL)
+_DAMAGED = (zlib.error, lzma.LZMAError, tarfile.TarError, OSError, EOFError, ValueError)
 
 
 def members(path: str, content: bytes) -> Iterator[tuple[str, bytes]]:
     """The name and the first bytes of each file in it. Nothing, if it is no archive."""
-    with suppress(zlib.error, lzma.LZMAError, tarfile.TarError, OSError, EOFError, ValueError):
+    with suppress(*_DAMAGED):
         if content.startswith(b"PK\3\4"):
             yield from _zipped(content)
         elif (plain := _unpacked(content))[257:262] == b"ustar":
@@ -27,6 +29,24 @@ def members(path: str, content: bytes) -> Iterator[tuple[str, bytes]]:
                 )
         elif plain is not content:
             yield path.rpartition(".")[0], plain[:HEAD]
+
+
+def is_partly_listed(content: bytes) -> bool:
+    """Whether it is an archive that may hold more files than `members` gives."""
+    if content.startswith(b"PK\3\4"):
+        return len(content) > MAX_SIZE
+    with suppress(*_DAMAGED):
+        if (plain := _unpacked(content))[257:262] == b"ustar":
+            return max(len(content), len(plain)) > MAX_SIZE or not _reaches_end(plain)
+    return False
+
+
+def _reaches_end(plain: bytes) -> bool:
+    """Whether a tar file's members lead up to the empty block that closes it."""
+    with suppress(*_DAMAGED), tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as tar:
+        tar.getmembers()
+        return plain[tar.offset : tar.offset + tarfile.BLOCKSIZE] == bytes(tarfile.BLOCKSIZE)
+    return False
 
 
 def _zipped(content: bytes) -> Iterator[tuple[str, bytes]]:
@@ -40,10 +60,11 @@ def _zipped(content: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def _unpacked(content: bytes) -> bytes:
+    """Only the first stream, where a parallel compressor has written several."""
     if content.startswith(b"\x1f\x8b"):
-        return zlib.decompressobj(31).decompress(content, MAX_UNPACKED)
+        return zlib.decompressobj(31).decompress(content, MAX_SIZE + 1)
     if content.startswith(b"\xfd7zXZ"):
-        return lzma.LZMADecompressor(memlimit=256 << 20).decompress(content, MAX_UNPACKED)
+        return lzma.LZMADecompressor(memlimit=256 << 20).decompress(content, MAX_SIZE + 1)
     if content.startswith(b"BZh"):
-        return bz2.BZ2Decompressor().decompress(content, MAX_UNPACKED)
+        return bz2.BZ2Decompressor().decompress(content, MAX_SIZE + 1)
     return content

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from moot_orchestrator.changes import kinds, locks, notebooks
+from moot_orchestrator.changes import archives, kinds, locks, notebooks
 from moot_orchestrator.changes.git import EXECUTABLE, SUBMODULE, SYMLINK, Blobs, Git, lines
 from moot_orchestrator.changes.listing import TreeEntry, attributes, own_rules
 from moot_orchestrator.changes.records import FileChange, Hunk
@@ -103,8 +103,10 @@ def compare(
         if pair.skipped or _is_submodule(pair):
             continue
         new = _content(blobs, pair.new)
+        # An archive may hold code further in than any file is shown.
+        longer = blobs.read(pair.new.blob, archives.MAX_SIZE + 1) if len(new) > MAX_FILE else new
         # A program that is only moved, or made executable, may run where it did not before.
-        if _is_program(pair, new):
+        if _is_program(pair, longer):
             continue
         if pair.old.blob == pair.new.blob:
             if not _becomes_lock(pair):
@@ -186,17 +188,22 @@ def _is_submodule(pair: _Pair) -> bool:
 
 
 def _is_program(pair: _Pair, new: bytes) -> bool:
-    """Whether the new version is code that no seat can read. If so, the pair records that."""
+    """Whether the new version may be code that no seat can read. If so, the pair records that."""
     path = path_text(pair.new.name)
     if kinds.holds_program(path, new) or (kinds.names_program(path) and new.startswith(_LFS)):
-        glob = json.dumps("/" + re.sub(r"[][*?\\]| $", r"\\\g<0>", path), ensure_ascii=False)
-        what = "a binary lock file" if kinds.is_lock(path) else "program code"
-        pair.has_no_lines = True
-        pair.unreadable = (
-            f"it is {what} that no seat can read; to accept that, add `exclude = [{glob}]` "
-            "under [review] in the base branch's moot.toml"
-        )
-    return bool(pair.unreadable)
+        kind = "a binary lock file" if kinds.is_lock(path) else "program code"
+        what = f"{kind} that no seat can read"
+    elif archives.is_partly_listed(new):
+        what = "an archive that Moot cannot search to its end for code"
+    else:
+        return False
+    glob = json.dumps("/" + re.sub(r"[][*?\\]| $", r"\\\g<0>", path), ensure_ascii=False)
+    pair.has_no_lines = True
+    pair.unreadable = (
+        f"it is {what}; to accept that, add `exclude = [{glob}]` "
+        "under [review] in the base branch's moot.toml"
+    )
+    return True
 
 
 def _becomes_lock(pair: _Pair) -> bool:
