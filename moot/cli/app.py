@@ -34,12 +34,14 @@ _STARTED_OTHERWISE = (
 )
 _OWN_COMMAND = [flow for flow in BUILT_IN if flow not in _STARTED_OTHERWISE]
 COMMANDS = {
-    "Flows": " ".join(f"flows.{name}" for name in ("review", *_OWN_COMMAND, "run")),
-    "Runs": "listing.runs show.show runs.watch runs.resume runs.cancel runs.answer runs.dismiss"
-    " runs.dispute runs.ask runs.apply runs.recheck listing.diff listing.stats evaluate.eval"
-    " escapes.escapes cluster.prune",
+    "Start here": "demo.demo setup.init flows.review show.show runs.apply runs.dismiss"
+    " setup.doctor",
+    "Runs and findings": "listing.runs runs.watch runs.resume runs.cancel runs.answer runs.dispute"
+    " runs.ask runs.recheck cluster.prune",
+    "Other flows": " ".join(f"flows.{name}" for name in (*_OWN_COMMAND, "run")),
+    "Measuring": "listing.diff listing.stats escapes.escapes evaluate.eval",
     "Team": "cluster.worker cluster.workers serve.serve serve.token login.login",
-    "Set-up": "setup.init setup.doctor demo.demo setup.mcp setup.skill hook.hook runs.schema",
+    "Other tools": "setup.mcp setup.skill hook.hook runs.schema",
 }
 
 

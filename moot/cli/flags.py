@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -15,11 +15,14 @@ from moot_orchestrator.flows.common.options import Flag, Options
 Command = Callable[..., None]
 
 
-def with_flags(*models: type[Options]) -> Callable[[Command], Command]:
-    """Give a command these models' flags. Its parameter `given` gets those that the user gave."""
+def with_flags(*models: type[Options], first: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command these models' flags. Its parameter `given` gets those that the user gave.
+
+    Its help leads with the flags named `first`.
+    """
 
     def decorate(command: Command) -> Command:
-        flags = {parameter.name: parameter for parameter in _parameters(models)}
+        flags = {parameter.name: parameter for parameter in _parameters(models, first)}
         own = [p for name, p in inspect.signature(command).parameters.items() if name != "given"]
 
         @functools.wraps(command)
@@ -36,10 +39,16 @@ def with_flags(*models: type[Options]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _parameters(models: Iterable[type[Options]]) -> Iterator[inspect.Parameter]:
+def _parameters(
+    models: Iterable[type[Options]], first: Collection[str]
+) -> Iterator[inspect.Parameter]:
     for model in models:
         for name, flag in model.flags().items():
             field = model.model_fields[name]
+            if flag.name in first:
+                flag = flag._replace(heading="Options")
+            elif first and flag.heading == "Options":
+                flag = flag._replace(heading="More options")
             switch = field.annotation is bool
             yield inspect.Parameter(
                 flag.name,

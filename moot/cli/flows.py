@@ -24,9 +24,10 @@ from moot_orchestrator.flows.common.documents import read_or_take, read_text
 from moot_orchestrator.flows.common.options import Options
 
 COMMON: tuple[type[Options], ...] = (Setup, RunOptions, ReportOptions)
+FIRST_WEEK = ("base", "staged", "pr", "intent", "model", "max_cost", "dry_run", "format")
 
 
-@with_flags(ReviewFlags, options_of("fix"), options_of("plan"), *COMMON)
+@with_flags(ReviewFlags, options_of("fix"), options_of("plan"), *COMMON, first=FIRST_WEEK)
 def review(
     given: dict[str, Any],
     what: Annotated[
