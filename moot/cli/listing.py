@@ -19,7 +19,7 @@ from moot.reports.formats import as_json, markdown, text
 from moot.reports.views import comparison
 from moot.reports.views.words import badge, cost, count, duration
 from moot.service.options import moment
-from moot.service.stats import LABELS, Grouping, Score, recent, reports_of, scorecard
+from moot.service.stats import LABELS, STATS_RUNS, Grouping, Score, recent, reports_of, scorecard
 from moot_orchestrator.changes.repository import Repository
 from moot_orchestrator.config.settings import Settings
 from moot_orchestrator.errors import InputError
@@ -32,7 +32,6 @@ UNCUT = 10_000
 
 MAX_REPORT_BYTES = 100_000_000
 
-STATS_RUNS = 200
 COUNTS = ("runs", "alone", "unique", "shared", "old", "refuted", "dismissed")
 PLURALS = {"seat": "seats", "model": "models", "repository": "repositories", "user": "users"}
 NO_RUNS = "There are no runs yet. `moot review` starts one."
@@ -102,7 +101,10 @@ def table(found: Sequence[ListedRun], roomy: bool) -> Table:
             _date(run.created) if roomy else _age(time.time() - run.created),
             run.user if users else "",
             run.flow.rpartition("/")[2] if roomy else "",
-            badge(run.verdict if run.verdict and run.state == "finished" else run.state),
+            [
+                badge(run.verdict if run.verdict and run.state == "finished" else run.state),
+                ", with exceptions" if run.caveats else "",
+            ],
             cost(run.usage).replace("at least ", ">").replace("cost unknown", "?"),
             run.repository,
             f"#{run.pull_request} {run.branch}" if run.pull_request else run.branch,

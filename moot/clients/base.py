@@ -69,6 +69,7 @@ class Submission(Record):
 class ListedRun(Run):
     usage: Usage = Usage.measured()
     """As in its report. `cost_usd` is None where it is unknown."""
+    caveats: tuple[str, ...] = ()
 
 
 class Filters(TypedDict, total=False):

@@ -9,7 +9,7 @@ from typing import Unpack, get_args
 from moot.clients import escapes, ledger
 from moot.clients.base import Exchange, Filters, ListedRun, Submission, at_rest, indexed, last_run
 from moot.clients.projects import Projects
-from moot.clients.reporting import build_report, usage_of
+from moot.clients.reporting import build_report, caveats, usage_of
 from moot.clients.unpriced import require_prices, uncovered
 from moot_orchestrator.config.checks import nearest
 from moot_orchestrator.engine import receipts
@@ -94,8 +94,13 @@ class DirectClient:
         return found[0]
 
     def runs(
-        self, limit: int = 20, before: float | None = None, **filters: Unpack[Filters]
+        self,
+        limit: int = 20,
+        before: float | None = None,
+        keep: Callable[[Run], bool] | None = None,
+        **filters: Unpack[Filters],
     ) -> list[ListedRun]:
+        """`keep` narrows them further than the store's index can."""
         status, wanted = filters.get("status", ""), indexed(filters)
         if status and status.lower() not in STATUSES:
             raise InputError(f"{status!r} is no state or verdict: {', '.join(STATUSES.values())}.")
@@ -103,12 +108,14 @@ class DirectClient:
         # An interrupted run may still be stored as running, and dismissals move a verdict.
         if status in get_args(RunState) and status != "interrupted":
             wanted = replace(wanted, state=status)
-        runs = map(self._checked, filter(self.sees, self._store.runs(before, wanted)))
-        if status != "interrupted":
-            runs = map(self._with_verdict, runs)
-        matching = (run for run in runs if status in ("", run.state, run.verdict))
+        stored = filter(self.sees, filter(keep, self._store.runs(before, wanted)))
+        runs: Iterator[Run] = map(self._checked, stored)
+        if status == "interrupted":
+            runs = (run for run in runs if run.state == status)
+        listed = map(self._listed, runs)
+        matching = (run for run in listed if status in ("", run.state, run.verdict))
         return [
-            ListedRun(**dict(run), usage=usage_of(run, self._store.steps(run.id)))
+            run.but(usage=usage_of(run, self._store.steps(run.id)))
             for run in itertools.islice(matching, limit)
         ]
 
@@ -174,9 +181,10 @@ class DirectClient:
             for given in (given for given in run.answered if given.id == pause):
                 raise Conflict(f"{given.user} has answered that question: {given.answer}")
             if run.state != "paused" or run.pause is None:
-                raise Conflict(f"Run {run.id} is {run.state}, and waits for no answer.")
+                said = f"Run {run.id} is {run.state}, and waits for no answer. {run.detail}"
+                raise Conflict(said.strip())
             if pause not in ("", run.pause.id):
-                raise Conflict(f"That question was answered, and run {run.id} now asks another.")
+                raise Conflict(f"Run {run.id} has moved on, and now asks another question.")
             choices = {choice.lower(): choice for choice in run.pause.choices}
             reply = choices.get(text.strip().lower(), text.strip() if run.pause.free_text else "")
             if not reply:
@@ -253,6 +261,12 @@ class DirectClient:
     def _with_verdict(self, run: Run) -> Run:
         """The stored verdict is that of the run's end, before later dismissals and `moot apply`."""
         return run.but(verdict=self._judged(run).verdict) if run.state == "finished" else run
+
+    def _listed(self, run: Run) -> ListedRun:
+        if run.state != "finished":
+            return ListedRun(**dict(run))
+        result = self._judged(run)
+        return ListedRun(**dict(run.but(verdict=result.verdict)), caveats=caveats(result))
 
     def _checked(self, run: Run) -> Run:
         """Notice a run whose process died without a word."""

@@ -1,6 +1,7 @@
 """Joining a run, its flow's result and its steps into a report."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 
 from moot.clients.base import Client, Submission
@@ -15,6 +16,15 @@ from moot_orchestrator.errors import InputError, MootError
 from moot_orchestrator.findings.verdict import only_read, verdict, with_dismissals
 from moot_orchestrator.records import Run, Step, Usage
 from moot_orchestrator.results import Dismissal, Report, Result, StepRow
+
+REMEDIES = {
+    "exclude glob": "To have that reviewed, take it out of --exclude or moot.toml's excludes.",
+    "include glob": "To have that reviewed, widen --include or moot.toml's includes.",
+    ".gitattributes": "To have that reviewed, take its mark out of the target's .gitattributes.",
+    "untracked": "If that belongs to the change, stage it and review again.",
+}
+"""For a skipped file, by words of its reason."""
+BY_EYE = "Read that yourself before you merge."
 
 
 def build_report(run: Run, result: Result, steps: Sequence[Step]) -> Report:
@@ -31,7 +41,7 @@ def build_report(run: Run, result: Result, steps: Sequence[Step]) -> Report:
         seconds=round((run.ended or time.time()) - run.created, 3),
         steps=rows,
         usage=sum((row.usage for row in rows), Usage()),
-        caveats=_caveats(result),
+        caveats=caveats(result),
         providers=tuple(sorted({step.recipient for step in steps if _was_sent(step)} - {""})),
     )
 
@@ -49,7 +59,7 @@ def judged_again(report: Report, dismissals: Sequence[Dismissal], gaps: Sequence
     if report.state == "finished" and (gate := report.gate):
         gate = gate.but(gaps=tuple(dict.fromkeys([*gate.gaps, *gaps])))
         report = report.but(gate=gate, verdict=verdict(report.findings, gate))
-        report = report.but(caveats=_caveats(report))
+        report = report.but(caveats=caveats(report))
     return report
 
 
@@ -101,20 +111,27 @@ def _was_sent(step: Step) -> bool:
     return step.started is not None and not (step.cached or held_back)
 
 
-def _caveats(result: Result) -> tuple[str, ...]:
+def caveats(result: Result) -> tuple[str, ...]:
+    """What an approval does not cover, and what to do about it."""
     if result.verdict != "APPROVED":
         return ()
-    skipped = [
-        row.path
-        for row in result.coverage
-        if row.state == "skipped"
-        and not any(kind(row.path) for kind in (kinds.is_binary, kinds.is_data))
-    ]
+    skipped: dict[str, list[str]] = defaultdict(list)
+    for row in result.coverage:
+        if row.state == "skipped" and not (kinds.is_binary(row.path) or kinds.is_data(row.path)):
+            remedy = next((text for word, text in REMEDIES.items() if word in row.reason), "")
+            skipped[remedy].append(row.path)
     failed = [seat.name for seat in result.seats if seat.state in ("failed", "timed_out")]
-    found = {"Skipped, and so not reviewed": skipped, "Seats that did not deliver": failed}
     unproved = only_read(result.findings, result.gate) if result.gate else []
-    found[f"Findings that stand without a proof ({len(unproved)})"] = [f.place for f in unproved]
-    return tuple(f"{what}: {listed(names)}." for what, names in found.items() if names)
+    found = [
+        *(("Skipped, and so not reviewed", paths, how or BY_EYE) for how, paths in skipped.items()),
+        ("Seats that did not deliver", failed, "Resume the run to ask them again."),
+        (
+            f"Findings that stand without a proof ({len(unproved)})",
+            [finding.place for finding in unproved],
+            "Read them before you merge.",
+        ),
+    ]
+    return tuple(f"{what}: {listed(names)}. {remedy}" for what, names, remedy in found if names)
 
 
 def _rows(run: Run, steps: Sequence[Step]) -> tuple[StepRow, ...]:

@@ -101,7 +101,7 @@ def error_response(request: Request, error: MootError, code: int | None = None) 
         )
     else:
         caller = getattr(request.state, "caller", None)
-        response = layout.problem(error, caller.member if caller else None)
+        response = layout.problem(error, caller and caller.member, COOKIE in request.cookies)
     response.status_code = code
     response.headers.update(headers)
     return response

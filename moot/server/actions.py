@@ -44,14 +44,15 @@ def dismiss(caller: SignedIn, name: str, form: Dismissal) -> None:
     if form.reason is not None and not form.reason.strip():
         raise InputError("Say why the finding should not block.")
     with _in_page_words(caller), _dismissing:
-        finding = caller.client.report(name).only(form.finding)
+        client = caller.client
+        finding = client.report(name).only(form.finding)
         if (current := evidence.dismissal(finding)) != form.seen:
             meanwhile = f"{finding.dismissed_by} has dismissed this finding: {finding.reason}"
-            raise Conflict(
-                f"Nothing was changed. Meanwhile, {meanwhile}"
-                if current
-                else "Someone has restored this finding already."
-            )
+            if not current:
+                story = reversed(client.story(client.stored(name), finding.id))
+                who = next((e.user for e, _ in story if e.kind == "restored"), "someone")
+                meanwhile = f"{who} has restored this finding."
+            raise Conflict(f"Nothing was changed. Meanwhile, {meanwhile}")
         api.dismiss(caller, name, wire.Dismiss(finding=finding.id, reason=form.reason))
 
 

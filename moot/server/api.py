@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 
 from moot.clients import wire
-from moot.clients.base import Submission
+from moot.clients.base import ListedRun, Submission
 from moot.clients.escapes import Escapes
 from moot.server import bodies
 from moot.server.state import Caller, ServerState, SignedIn
@@ -111,6 +111,11 @@ def runs(
         search=search,
         evaluation=evaluation,
     )
+    return paged(caller, found, limit)
+
+
+def paged(caller: Caller, found: list[ListedRun], limit: int) -> wire.Page:
+    """`found` has one run more than the limit if there is a further page."""
     if len(found) <= limit:
         return wire.Page(runs=found)
     last = found[limit - 1]

@@ -29,9 +29,11 @@ def page(template: str, member: Member | None, /, **values: object) -> HTMLRespo
     )
 
 
-def problem(error: MootError, member: Member | None) -> HTMLResponse:
+def problem(error: MootError, member: Member | None, has_cookie: bool) -> HTMLResponse:
     passing = isinstance(error, StoreError)
-    return page("problem.html", member, problem=explained(error), passing=passing)
+    return page(
+        "problem.html", member, problem=explained(error), passing=passing, has_cookie=has_cookie
+    )
 
 
 class SpentLimit(NamedTuple):

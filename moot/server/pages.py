@@ -1,7 +1,7 @@
 """The dashboard's pages about many runs. Pages only read: their forms post to `actions`."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated
@@ -9,19 +9,19 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
 
-from moot.clients.base import Client, read_reports
+from moot.clients.base import Client, Filters, read_reports
 from moot.clients.direct import STATUSES
 from moot.reports.views import escapes as escape_words
 from moot.reports.views import outline
-from moot.reports.views.findings import against_change
+from moot.reports.views.findings import progress
 from moot.server import actions, api, run_pages
 from moot.server.layout import page
 from moot.server.state import SignedIn
-from moot.service.stats import Score, reports_of, scorecard
+from moot.service.stats import STATS_RUNS, Score, recent, reports_of, scorecard
 from moot_orchestrator.engine import registry
 from moot_orchestrator.errors import InputError
-from moot_orchestrator.records import Usage
-from moot_orchestrator.results import Report
+from moot_orchestrator.records import Run, Usage
+from moot_orchestrator.store.listing import MAX_SEARCH, folded
 
 RUNS = 50
 HISTORY = 20
@@ -47,12 +47,25 @@ def runs(
     flow: str = "",
     status: str = "",
     evaluation: str = "",
+    exact: bool = False,
 ) -> Response:
-    typed = {"search": search, "repository": repository, "branch": branch, "user": user}
-    filters = {name: value.strip() for name, value in typed.items()}
-    filters |= {"flow": flow, "status": status, "evaluation": evaluation}
-    listed = api.runs(caller, RUNS, before, pull_request=_number(pull_request), **filters)
-    filters["pull_request"] = pull_request.strip()
+    """What is typed matches any part of a name. A link to a name's runs is `exact`."""
+    names = {"repository": repository.strip(), "branch": branch.strip(), "user": user.strip()}
+    wanted = Filters(search=search.strip(), flow=flow, status=status, evaluation=evaluation)
+    filters = {**names, **wanted, "pull_request": pull_request.strip()}
+    wanted["pull_request"] = _number(pull_request)
+    parts = {name: folded(text) for name, text in names.items() if text}
+    if exact:
+        wanted |= Filters(repository=repository, branch=branch, user=user)
+    elif len(words := f"{search} {repository} {branch}") <= MAX_SEARCH:
+        wanted["search"] = words  # So that the store's index passes over most runs.
+
+    def keep(run: Run) -> bool:
+        if exact:
+            return branch in ("", run.branch)
+        return all(part in folded(getattr(run, name)) for name, part in parts.items())
+
+    listed = api.paged(caller, caller.client.runs(RUNS + 1, before, keep, **wanted), RUNS)
     flows = [*registry.names(), *(run.flow for run in listed.runs), flow]
     decisions = [run for run in listed.runs if (run.flow, run.state) == ("decide", "finished")]
     return page(
@@ -62,7 +75,7 @@ def runs(
         judged={
             report.run: outline.result(report) for report in read_reports(caller.client, decisions)
         },
-        older=listed.next and urlencode({**filters, "before": listed.next}),
+        older=listed.next and urlencode({**filters, "exact": int(exact), "before": listed.next}),
         filters=filters,
         flows=dict.fromkeys(filter(None, flows)),
         statuses=STATUSES.values(),
@@ -71,13 +84,20 @@ def runs(
 
 @router.get("/history")
 def history(caller: SignedIn, branch: str, repository: str = "", before: Before = None) -> Response:
-    listed = api.runs(caller, HISTORY, before, repository=repository, branch=branch)
-    reviews = [run for run in listed.runs if run.flow in ("changeset", "fix")]
+    def keep(run: Run) -> bool:
+        # The index ignores letter case, which git does not.
+        return run.branch == branch and run.flow in ("changeset", "fix")
+
+    found = caller.client.runs(HISTORY + 1, before, keep, repository=repository, branch=branch)
+    listed = api.paged(caller, found, HISTORY)
+    histories = defaultdict(list)
+    for report in read_reports(caller.client, listed.runs):
+        histories[report.repository.casefold()].append((report, progress(report)))
     place = {"repository": repository, "branch": branch}
     return page(
         "history.html",
         caller.member,
-        reviews=[(report, _counts(report)) for report in read_reports(caller.client, reviews)],
+        histories=histories,
         older=listed.next and urlencode({**place, "before": listed.next}),
         **place,
     )
@@ -113,15 +133,6 @@ def _number(pull_request: str) -> int | None:
     return int(found[1])
 
 
-def _counts(report: Report) -> Counter[str]:
-    standing = against_change(report.findings)
-    return Counter(
-        standing=len(standing),
-        new=sum(finding.history == "new" for finding in standing),
-        resolved=sum(finding.history == "resolved" for finding in report.earlier),
-    )
-
-
 @dataclass(frozen=True)
 class Spending:
     """What recent runs found and cost."""
@@ -129,6 +140,8 @@ class Spending:
     runs: int
     cut: bool
     """Whether these days had more runs than were counted."""
+    scored: int
+    """How many runs `scores` counts: those that `moot stats` does."""
     scores: list[Score]
     days: dict[date, Usage]
     users: dict[str, Usage]
@@ -151,9 +164,10 @@ def summarise(client: Client) -> Spending:
         days[_day(run.created)] += run.usage
         users[run.user] += run.usage
         repositories[names.setdefault(run.repository.casefold(), run.repository)] += run.usage
-    scores = scorecard(reports_of(client, runs[:MAX_RUNS]))
+    latest = recent(client, STATS_RUNS)
+    scores = scorecard(reports_of(client, latest))
     counted, cut = min(len(runs), MAX_RUNS), len(runs) > MAX_RUNS
-    return Spending(counted, cut, scores, days, dict(users), dict(repositories))
+    return Spending(counted, cut, len(latest), scores, days, dict(users), dict(repositories))
 
 
 def _day(time: float) -> date:

@@ -12,9 +12,11 @@ from moot.clients.direct import DirectClient
 from moot.clients.escapes import Escapes
 from moot.clients.projects import Project, Projects
 from moot.forges.base import Level
+from moot_orchestrator.engine.ledger_access import entries_named
 from moot_orchestrator.engine.receipts import Receipt
 from moot_orchestrator.engine.runner import Runner
 from moot_orchestrator.engine.status import Status
+from moot_orchestrator.findings.ledger import Entry, by_finding
 from moot_orchestrator.records import Budget, Event, Role, Run
 from moot_orchestrator.results import Dismissal, Finding
 
@@ -140,6 +142,19 @@ class GuardedClient(DirectClient):
     def left_open(self, project: str, branch: str) -> list[Finding]:
         self.require(project)
         return super().left_open(project, branch)
+
+    def story(self, run: Run, finding_id: str) -> list[tuple[Entry, Run | None]]:
+        """A finding's entries, each with its run unless that was pruned."""
+        if run.snapshot is None or run.evaluation:
+            return []
+        project, run_of = run.snapshot.project, functools.cache(self._store.run)
+        found = entries_named(functools.partial(self._store.entries, project), finding_id)
+        return [
+            (entry, source)
+            for entries in by_finding(found).values()
+            for entry in entries
+            if (self.sees(source) if (source := run_of(entry.run)) else self._access.opens(project))
+        ]
 
     def dismissals(self, project: str) -> list[Dismissal]:
         self.require(project)

@@ -3,15 +3,17 @@
 import contextlib
 import functools
 from typing import Annotated
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Header, Query, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup
 from starlette.concurrency import run_in_threadpool
 
 from moot.clients.direct import DirectClient
 from moot.reports.formats import html
 from moot.reports.views import evidence, listing
+from moot.reports.views.story import told
 from moot.server import layout
 from moot.server.layout import TEMPLATES, page
 from moot.server.state import Caller, ServerState, SignedIn
@@ -69,12 +71,16 @@ def finding(caller: SignedIn, name: str, finding_id: str, shown: Shown = None) -
     project = found.snapshot.project if found.snapshot else ""
     # A question's title holds the id of its finding.
     asked = caller.client.runs(QUESTIONS, flow="explain", project=project, search=finding_id[:64])
-    version = _version(caller, found, *(f"{run.id}:{run.revision}" for run in asked))
+    story = caller.client.story(found, finding_id[:64])
+    later = (*(f"{run.id}:{run.revision}" for run in asked), *(entry.key for entry, _ in story))
+    version = _version(caller, found, *later)
     if version and version == shown:
         return Response(status_code=304)
     report = _report(caller, found)
     entries = [entry for entry in listing.entries(report) if entry.finding.id == finding_id]
     entries = entries or [listing.Entry(report.only(finding_id), 0, {})]
+    if entries[0].finding.id != finding_id:  # It was named by the start of its id, or an old id.
+        return RedirectResponse(f"/runs/{found.id}/findings/{quote(entries[0].finding.id)}")
     change = _change(caller.server, found)
     return page(
         "finding_page.html",
@@ -82,6 +88,7 @@ def finding(caller: SignedIn, name: str, finding_id: str, shown: Shown = None) -
         version=version,
         report=report,
         entries=entries,
+        story=[(entry, source, *told(entry)) for entry, source in story],
         files={file.path: file for file in change.files} if change else {},
         questions=[
             (run, question.question, caller.client.report(run.id).outcome.get("answer"))

@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple
 
 from moot.clients.base import Client, read_reports
 from moot.reports.views.findings import is_old
+from moot.reports.views.listing import revises
+from moot_orchestrator.findings.revisions import rounds_of
 from moot_orchestrator.records import Record, Run, Usage
-from moot_orchestrator.results import Report, Status
+from moot_orchestrator.results import Finding, Report, Status
 
 Grouping = Literal["seat", "model", "repository", "user"]
 LABELS: dict[Grouping, tuple[str, ...]] = {
@@ -19,6 +21,7 @@ LABELS: dict[Grouping, tuple[str, ...]] = {
 """The fields of a score that name its row."""
 PING_TITLE = "moot doctor --ping"
 FIRST_LIST = 250
+STATS_RUNS = 200
 
 
 class Score(Record):
@@ -107,7 +110,7 @@ def scorecard(reports: Iterable[Report], by: Grouping = "seat") -> list[Score]:
         if report.state == "planned":
             continue
         sitters = _add_work(scores, report, by)
-        for finding in report.findings:
+        for finding in _made_in(report):
             for alias in finding.aliases:
                 same[_root(same, alias)] = _root(same, finding.id)
             claims = [(hash(c.claim), sitters[c.seat]) for c in finding.claims if c.seat in sitters]
@@ -119,6 +122,14 @@ def scorecard(reports: Iterable[Report], by: Grouping = "seat") -> list[Score]:
         scores[row] = scores[row].but(**counts)
     order = sorted(scores, key=lambda row: (-scores[row].alone, -scores[row].shared, row))
     return [scores[row] for row in order]
+
+
+def _made_in(report: Report) -> Iterable[Finding]:
+    """Of every round, since a report lists only the revision's findings once that is applied."""
+    rounds = rounds_of(report) if revises(report) else []
+    made = {finding.id: finding for review in rounds for finding in review.findings}
+    made |= {f.id: f for f in report.findings if f.id not in made or f.dismissed_by}
+    return made.values()
 
 
 def _add_work(

@@ -59,8 +59,8 @@ def test_a_run_is_followed_through_a_cancel_and_a_resume_and_dismissed_by_keyboa
         expect(page.get_by_label("Your token")).to_be_visible()
 
 
-def test_typing_outlasts_any_change_and_replaces_nobody_elses_dismissal(moot, page):
-    with Server(moot) as server:
+def test_typing_outlasts_any_change_and_replaces_nobody_elses_dismissal(local, page):
+    with Server(local) as server:
         run = stored_run(server, review([finding("a1"), finding("b2", line=9)]))
 
         def dismiss(name, reason, user="ann"):
@@ -83,6 +83,7 @@ def test_typing_outlasts_any_change_and_replaces_nobody_elses_dismissal(moot, pa
         dismiss("a1", "Never empty")
         poll(page)
         expect(page.locator("#result")).to_have_text("APPROVED")
+        expect(card.locator(".outdated")).to_contain_text("ann has dismissed this finding.")
         page.keyboard.type(" thought\n")
         expect(alert).to_contain_text("ann has dismissed this finding: Never empty")
         expect(reason).to_have_value("Half a thought")
@@ -91,7 +92,7 @@ def test_typing_outlasts_any_change_and_replaces_nobody_elses_dismissal(moot, pa
         # A page that has not seen the latest dismissal cannot lift it either.
         page.route(f"**/runs/{run}", lambda route: route.abort())
         poll(page)
-        expect(page.get_by_role("status")).to_contain_text("The server does not answer.")
+        expect(page.locator("#away")).to_contain_text("The server does not answer.")
         dismiss("a1", "A better reason", "root")
         card.get_by_role("button", name="Restore").click()
         expect(alert).to_contain_text("root has dismissed")
@@ -102,10 +103,10 @@ def test_typing_outlasts_any_change_and_replaces_nobody_elses_dismissal(moot, pa
         expect(alert).to_contain_text("The server does not answer.")
 
 
-def test_an_answer_bears_a_name_and_a_late_one_is_refused_and_kept(moot, page):
-    test_diagnose.table(moot, critique=test_diagnose.STUBBORN)
-    with Server(moot) as server:
-        run = moot.json("diagnose", test_diagnose.PROBLEM, "--rounds", "1").report["run"]
+def test_an_answer_bears_a_name_and_a_late_one_is_refused_and_kept(local, page):
+    test_diagnose.table(local, critique=test_diagnose.STUBBORN)
+    with Server(local) as server:
+        run = local.json("diagnose", test_diagnose.PROBLEM, "--rounds", "1").report["run"]
         sign_in(page, server, "root", f"/runs/{run}")
         expect(page.locator("#question")).to_contain_text(test_diagnose.PROBLEM)
         expect(page.locator(".speech")).to_have_count(4)
@@ -115,11 +116,12 @@ def test_an_answer_bears_a_name_and_a_late_one_is_refused_and_kept(moot, page):
         expect(page.get_by_role("alert")).to_contain_text("That is no answer")
 
         words.fill("Half a thought")
-        moot("answer", run, "b")
+        local("answer", run, "b")
         poll(page)
         expect(page.locator("#answered")).to_contain_text("ann answered: B")
         expect(page.locator(".answer")).to_contain_text("Cause RIGHT")
         expect(page.locator("tr.added").last).to_contain_text("max(len(prices), 1)")
+        expect(page.locator(".outdated")).to_contain_text("ann has answered this question.")
         page.get_by_role("button", name="Send").click()
         expect(page.get_by_role("alert")).to_contain_text("ann has answered that question: B")
         expect(words).to_have_value("Half a thought")
@@ -128,16 +130,16 @@ def test_an_answer_bears_a_name_and_a_late_one_is_refused_and_kept(moot, page):
         expect(words).to_have_count(0)
 
 
-def test_a_spent_budget_is_raised_on_the_page(moot, page):
+def test_a_spent_budget_is_raised_on_the_page(local, page):
     def script(request):
         if "disprove the claim" in request.prompt:
             return {"status": "refuted", "reason": "Callers check"}
         return {"findings": [{"file": "app.py", "line": 6, "severity": "major", "claim": "Zero"}]}
 
     with MockModel(script) as mock:
-        moot.keys = mock.env("openai")
-        with Server(moot) as server:
-            moot("review", "--model", "openai:gpt-5.5", "--seats", "auditor", "--max-tokens", 100)
+        local.keys = mock.env("openai")
+        with Server(local) as server:
+            local("review", "--model", "openai:gpt-5.5", "--seats", "auditor", "--max-tokens", 100)
             sign_in(page, server, "ann", "/runs/last")
             expect(page.locator("#notice")).to_contain_text("tokens, and its limit is 100.")
             assert "--max" not in page.locator("main").text_content()
@@ -179,3 +181,8 @@ def test_an_outage_is_named_in_the_pages_own_words_and_the_pages_come_back(tmp_p
         assert str(cluster.port) not in page.locator("main").inner_text()
         cluster.start_redis()
         expect(page.locator("#result")).to_contain_text("cancelled")
+
+        cluster.kill_redis()
+        page.reload()
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Your token")).to_be_visible()

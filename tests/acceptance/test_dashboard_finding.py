@@ -56,9 +56,9 @@ def test_runs_are_told_apart_filtered_and_shown_as_a_history(moot, page):
         assert page.locator(".finding").count() == 1 + page.locator(".finding form").count() == 1
 
 
-def test_one_of_250_findings_is_reached_by_link_and_by_filter_and_stays_still(moot, page):
+def test_one_of_250_findings_is_reached_by_link_and_by_filter_and_stays_still(local, page):
     findings = many_findings()
-    with Server(moot) as server:
+    with Server(local) as server:
         run = stored_run(server, review(findings))
         cards, near, far = page.locator(".finding:visible"), findings[61].id, findings[241].id
         sign_in(page, server, "bob", f"/runs/{run}#finding-{near}")
@@ -95,8 +95,8 @@ def test_one_of_250_findings_is_reached_by_link_and_by_filter_and_stays_still(mo
         page.keyboard.press("Enter")
         expect(cards.locator("h3")).to_have_text(["Defect number 200."])
 
-        saved = moot.folder / "report.html"
-        assert moot("show", run, "--format", "html", "--output", saved).code == 0
+        saved = local.folder / "report.html"
+        assert local("show", run, "--format", "html", "--output", saved).code == 0
     page.goto(saved.as_uri())
     assert saved.read_text().count("Defect number 61.") == 1
     expect(page.locator(".finding")).to_have_count(250)
@@ -104,14 +104,14 @@ def test_one_of_250_findings_is_reached_by_link_and_by_filter_and_stays_still(mo
     expect(cards).to_have_count(5)
 
 
-def test_the_remedy_for_a_failed_seat_comes_before_a_count_of_its_files(moot, page):
+def test_the_remedy_for_a_failed_seat_comes_before_a_count_of_its_files(local, page):
     paths, reason = [f"src/file{n}.py" for n in range(300)], "a did not deliver"
     result = review(
         seats=[SeatRow(name="a", agent="mine", state="failed", detail="The key was refused.")],
         coverage=[CoverageRow(path=path, state="failed", reason=reason) for path in paths],
         gate=Gate(gaps=[f"{reason}: {', '.join(paths)}"]),
     )
-    with Server(moot) as server:
+    with Server(local) as server:
         run = stored_run(server, result, state="crashed", branch="x" * 200)
         page.set_viewport_size({"width": 360, "height": 700})
         sign_in(page, server, "ann", f"/runs/{run}")

@@ -11,12 +11,12 @@ from tests.support.server import Server
 pytestmark = pytest.mark.browser
 
 
-def test_removed_code_a_proof_a_question_and_a_file_that_nobody_read(moot, page):
-    moot.repo.commit("Add", {"app.py": test_proofs.SOUND, "guard.py": "def check():\n    pass\n"})
-    moot.repo.git("checkout", "-b", "long" * 40)
-    moot.repo.write({**CHANGE, "left_out.py": "x = 1\n"})
-    (moot.repo.path / "guard.py").unlink()
-    moot.script(
+def test_removed_code_a_proof_a_question_and_a_file_that_nobody_read(local, page):
+    local.repo.commit("Add", {"app.py": test_proofs.SOUND, "guard.py": "def check():\n    pass\n"})
+    local.repo.git("checkout", "-b", "long" * 40)
+    local.repo.write({**CHANGE, "left_out.py": "x = 1\n"})
+    (local.repo.path / "guard.py").unlink()
+    local.script(
         test_proofs.AGENT
         + """
     proving = reply
@@ -31,10 +31,10 @@ def test_removed_code_a_proof_a_question_and_a_file_that_nobody_read(moot, page)
     """
     )
     page.set_viewport_size({"width": 360, "height": 700})
-    with Server(moot) as server:
-        report = moot.json("review", "--seats", "a", "--exclude", "left_out.py").report
+    with Server(local) as server:
+        report = local.json("review", "--seats", "a", "--exclude", "left_out.py").report
         run, proved = f"/runs/{report['run']}", report["findings"][0]["id"]
-        assert moot("ask", proved, "Which input?").code == 0
+        assert local("ask", proved, "Which input?").code == 0
         sign_in(page, server, "ann", run)
         gone = page.locator(".finding", has_text="Gone")
         expect(gone.locator("header")).to_contain_text("removed code")
@@ -60,11 +60,11 @@ def test_removed_code_a_proof_a_question_and_a_file_that_nobody_read(moot, page)
         expect(page.locator("#about")).to_contain_text("Divides by zero")
 
 
-def test_a_rejected_decision_leads_with_its_question_and_is_not_green(moot, page):
-    path = test_decide.debate(moot)
-    moot.flag("reject")
-    with Server(moot) as server:
-        moot("decide", path, "--rounds", "1")
+def test_a_rejected_decision_leads_with_its_question_and_is_not_green(local, page):
+    path = test_decide.debate(local)
+    local.flag("reject")
+    with Server(local) as server:
+        local("decide", path, "--rounds", "1")
         sign_in(page, server, "ann", "/")
         expect(page.locator("#rows .pill.bad")).to_have_text("REJECT")
         page.get_by_role("link", name="Move to a larger office").click()
@@ -73,10 +73,10 @@ def test_a_rejected_decision_leads_with_its_question_and_is_not_green(moot, page
         expect(page.get_by_text("The cost was never answered.")).to_be_in_viewport()
 
 
-def test_a_revised_plan_is_read_whole(moot, page):
-    test_plan.panel(moot)
-    with Server(moot) as server:
-        run = moot.json("review", "PLAN.md").report["run"]
+def test_a_revised_plan_is_read_whole(local, page):
+    test_plan.panel(local)
+    with Server(local) as server:
+        run = local.json("review", "PLAN.md").report["run"]
         sign_in(page, server, "ann", f"/runs/{run}")
         expect(page.locator(".document")).to_have_text([test_plan.PLAN, test_plan.REVISED])
         expect(page.locator("#revision")).to_contain_text(f"moot apply {run}")

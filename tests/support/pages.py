@@ -9,12 +9,16 @@ from moot_orchestrator import VERSION
 from moot_orchestrator.findings import old_formats
 from moot_orchestrator.records import Run, Snapshot
 from moot_orchestrator.results import CoverageRow, Gate, Result, SeatRow
+from tests.support.needs import require
+from tests.support.programs import PROGRAMS
 from tests.support.reports import finding
 
 SEATS = (
     SeatRow(name="a", agent="openai", model="gpt-5.5", state="delivered"),
     SeatRow(name="b", agent="ollama", model="qwen3", state="delivered"),
 )
+AXE = PROGRAMS.parent / "lib/node_modules/axe-core/axe.min.js"
+PHONE, DESKTOP = {"width": 360, "height": 700}, {"width": 1280, "height": 720}
 _numbers = itertools.count(0xA00000000001)
 
 
@@ -78,3 +82,15 @@ def poll(page):
 
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def check_access(page):
+    """The page fits, and axe finds no fault: in the dark on a phone, and in the light on a desk."""
+    require(AXE.exists(), "axe-core is missing; run scripts/install-agents")
+    page.evaluate(AXE.read_text())  # The page's policy would refuse a script element.
+    for size, theme in ((PHONE, "dark"), (DESKTOP, "light")):
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme=theme)
+        faults = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")
+        assert [(f["id"], f["nodes"][0]["html"]) for f in faults["violations"]] == [], page.url
+        assert fits(page), page.url

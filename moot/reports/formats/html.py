@@ -58,7 +58,7 @@ def environment(*packages: str) -> jinja2.Environment:
     )
     templates.globals |= {"style": STYLE.text, "kind": lambda block: type(block).__name__}
     templates.globals |= {"count": words.count, "badge": words.badge, "evidence": evidence}
-    templates.globals |= {"basis": findings.basis, "proof": proofs.proof}
+    templates.globals |= {"basis": findings.basis, "proofs": proofs, "code": Code, "clean": clean}
     templates.globals |= {"origins": findings.ORIGINS, "old_heading": findings.OLD_HEADING}
     templates.globals |= {"place_remark": findings.place_remark, "result_of": outline.result}
     templates.filters |= {"spans": spans, "duration": words.duration, "cost": words.cost}
@@ -128,8 +128,10 @@ def run_page(
 def _findings(report: Report, wanted: Wanted) -> dict[str, Any]:
     entries, gate = listing.entries(report), findings.gate_of(report)
     choices = listing.choices(entries, wanted)
+    listed = {entry.finding.id for entry in entries if not entry.round}
     asked = {step.seat for step in report.steps if step.role == "review"}
     reviewers = [s.name for s in report.seats if s.state == "delivered" and s.name in asked]
+    finders = [seat for entry in entries if not entry.round for seat in entry.finding.seats]
     return {
         "entries": entries,
         "shown": listing.matching(entries, wanted),
@@ -142,9 +144,11 @@ def _findings(report: Report, wanted: Wanted) -> dict[str, Any]:
             for name, values in choices.items()
             for number, value in enumerate(values)
         },
-        "by_file": Counter(finding.file for finding in report.findings),
+        "by_file": Counter(entry.finding.file for entry in entries if not entry.round),
+        "progress": findings.progress(report),
+        "earlier": [finding for finding in report.earlier if finding.id not in listed],
         "unproved": len(only_read(report.findings, gate)) if gate else 0,
-        "finders": list(dict.fromkeys(reviewers + [s for f in report.findings for s in f.seats])),
+        "finders": list(dict.fromkeys(reviewers + finders)),
     }
 
 

@@ -8,10 +8,11 @@ from moot.reports.blocks import for_logs
 from moot.reports.formats import as_json, markdown, text
 from moot.reports.scorecard import DryRun, PanelScore, Scorecard, ScorecardFormat, Share
 from moot.reports.views import scorecard as views
+from moot.reports.views.words import shortened
 from moot_orchestrator.masking import masked
 
-WIDTH, HEIGHT = 720, 300
-"""Of the plot's inner area."""
+WIDTH, NARROW, HEIGHT = 720, 250, 300
+"""Of the plot's inner area. A phone gets one of its own, as the other's text would shrink."""
 LINE, LETTER = 15, 7
 """About how high a label is, and how wide each of its letters."""
 
@@ -36,6 +37,7 @@ class Mark(NamedTuple):
 
 
 class Plot(NamedTuple):
+    width: int
     axis: str
     ticks: Sequence[tuple[float, str]]
     marks: Sequence[Mark]
@@ -50,7 +52,7 @@ def render(document: Scorecard | DryRun, format: ScorecardFormat) -> str:
     return _page(document) if format == "html" else text.plain(views.view(document))
 
 
-def plot(panels: Sequence[PanelScore]) -> Plot | None:
+def plot(panels: Sequence[PanelScore], width: int = WIDTH) -> Plot | None:
     """Recall against dollars. Where some panel has no price, against tokens, or else time."""
     scored = [(n, panel) for n, panel in enumerate(panels) if panel.caught.total]
     means = [panel.per_review for _, panel in scored if panel.per_review]
@@ -59,11 +61,11 @@ def plot(panels: Sequence[PanelScore]) -> Plot | None:
     unit = "tokens" if all(mean.tokens for mean in means) else "seconds"
     unit = "usd" if all(mean.usd is not None for mean in means) else unit
     points = [point for number, panel in scored for point in _points(panel, number, unit)]
-    step = _round_step(max(point.cost for point in points) or 1)
+    step = _round_step(max(point.cost for point in points) or 1, 5 if width == WIDTH else 2)
     steps = math.floor(max(point.cost for point in points) / step) + 1
     sign, name = ("$", "dollars") if unit == "usd" else ("", unit)
-    ticks = [(WIDTH * n / steps, f"{sign}{n * step:,.10g}") for n in range(steps + 1)]
-    return Plot(f"{name} for a review", ticks, _placed(points, steps * step))
+    ticks = [(width * n / steps, f"{sign}{n * step:,.10g}") for n in range(steps + 1)]
+    return Plot(width, f"{name} for a review", ticks, _placed(points, steps * step, width))
 
 
 def _page(document: Scorecard | DryRun) -> str:
@@ -82,8 +84,7 @@ def _page(document: Scorecard | DryRun) -> str:
             views=views,
             document=document,
             card=card,
-            plot=card and plot(card.panels),
-            width=WIDTH,
+            plots=[plot(card.panels, width) for width in (WIDTH, NARROW)] if card else [],
             height=HEIGHT,
             lists=lists,
             runs=[entry for run, entry in runs.items() if run],
@@ -103,20 +104,22 @@ def _points(panel: PanelScore, colour: int, unit: str) -> Iterator[Point]:
             yield Point(label, colour, getattr(part.per_review, unit), part.caught, False)
 
 
-def _round_step(largest: float) -> float:
-    """1, 2 or 5 times a power of ten, for about five ticks."""
-    power = 10.0 ** math.floor(math.log10(largest / 5))
-    return next(step * power for step in (1, 2, 5, 10) if step * power * 5 >= largest * 0.999)
+def _round_step(largest: float, ticks: int) -> float:
+    """1, 2 or 5 times a power of ten, for about so many ticks."""
+    power = 10.0 ** math.floor(math.log10(largest / ticks))
+    return next(step * power for step in (1, 2, 5, 10) if step * power * ticks >= largest * 0.999)
 
 
-def _placed(points: Sequence[Point], end: float) -> list[Mark]:
+def _placed(points: Sequence[Point], end: float, width: int) -> list[Mark]:
     """A label moves down until it covers no other."""
     marks: list[Mark] = []
     taken: list[tuple[float, float, float]] = []
     for point in sorted(points, key=lambda point: (-(point.caught.rate or 0), not point.whole)):
-        x, y = WIDTH * point.cost / end, HEIGHT * (1 - (point.caught.rate or 0))
+        x, y = width * point.cost / end, HEIGHT * (1 - (point.caught.rate or 0))
+        leftwards = x + LETTER * len(point.label) + LINE > width and x > width / 2
+        room = int(x - LINE if leftwards else width - x + LINE) // LETTER
+        point = point._replace(label=shortened(point.label, room))
         size = LETTER * len(point.label) + LINE
-        leftwards = x + size > WIDTH and x > size
         left, label_y = x - size if leftwards else x, y
         for start, stop, at in sorted(taken, key=lambda box: box[2]):
             if start < left + size and left < stop and abs(at - label_y) < LINE:

@@ -22,7 +22,7 @@ def body(report: Report) -> Iterator[Block]:
         yield Heading("Debate")
         rows = [[str(number), outcome.tally(number)] for number in range(1, outcome.rounds + 1)]
         yield Table(["round", "result"], rows)
-        yield Paragraph(Span(outcome.decision, "strong"))
+        yield Paragraph(Span(_decision(report, outcome), "strong"))
     if outcome.implementation:
         yield from _implementation(outcome.implementation, outcome.test)
     if outcome.revision:
@@ -36,7 +36,7 @@ def answer(report: Report) -> Iterator[Block]:
         return
     rows: list[tuple[str, Line]] = [
         ("Problem", shortened(outcome.problem, QUESTION)),
-        ("Debate", shortened(outcome.decision, QUESTION)),
+        ("Debate", shortened(_decision(report, outcome), QUESTION)),
     ]
     if outcome.chosen:
         chosen = outcome.positions[outcome.chosen]
@@ -48,6 +48,18 @@ def answer(report: Report) -> Iterator[Block]:
         rows.append(("Test", _before_and_after(built)))
         rows.append(("Patch", Span(shortened("; ".join(built.problems), QUESTION), "bad")))
     yield Fields(rows)
+
+
+def is_debating(report: Report) -> bool:
+    outcome = DiagnosisOutcome.model_validate(report.outcome)
+    return report.state == "running" and not (outcome.chosen or outcome.direction)
+
+
+def _decision(report: Report, outcome: DiagnosisOutcome) -> str:
+    if is_debating(report):
+        return "The seats are still debating."
+    ended = outcome.chosen or outcome.direction or report.state in ("finished", "paused")
+    return outcome.decision if ended else "The run stopped before a decision."
 
 
 def _cause(proposal: Proposal, columns: int) -> str:
@@ -67,7 +79,8 @@ def transcript(report: Report) -> Iterator[Block]:
         yield Heading(f"Round {number} of the debate")
         for p in (proposal for proposal in outcome.proposals if proposal.round == number):
             yield Heading([p.seat, Span(f" proposes {p.label}", "dim")], 3)
-            yield Fields([("Cause", p.cause), ("At", place(p.file, p.line)), ("Fix", p.fix)])
+            at = place(p.file, p.line)
+            yield Fields([("Cause", p.cause), ("At", at), ("Evidence", p.evidence), ("Fix", p.fix)])
         for o in outcome.opinions_in(number):
             yield Heading([o.seat, Span(f" would build {o.build}", "dim")], 3)
             points = {"Agrees": o.agreements, "Objects": o.disagreements, "Missed": o.missed}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from moot_orchestrator.changes.records import FileChange, Hunk
 from moot_orchestrator.records import digest
-from moot_orchestrator.results import Finding
+from moot_orchestrator.results import Claim, Finding, Report
 
 CONTEXT = 6
 WIDEST = 500
@@ -71,12 +71,12 @@ def _on_old_line(finding: Finding) -> bool:
     return any(line.flagged and line.new is None for line in finding.diff)
 
 
-def conversation(finding: Finding) -> Iterator[Remark]:
+def conversation(finding: Finding, report: Report) -> Iterator[Remark]:
     """The claims, the first ruling, the rebuttals and the second ruling, in that order."""
     for claim in finding.claims:
         elsewhere = (claim.file, claim.line) != (finding.file, finding.line)
         more = (
-            ("At", f"{claim.file}:{claim.line}" if elsewhere else ""),
+            ("At", _place_now(claim, report) if elsewhere else ""),
             ("Failure", claim.failure),
             ("Fix", claim.fix),
         )
@@ -94,10 +94,19 @@ def conversation(finding: Finding) -> Iterator[Remark]:
             yield Remark(
                 reply.seat, "stands by it" if reply.stands else "withdraws", reply.argument
             )
+    # A page says above the conversation why a finding is resolved.
+    said = finding.history == "resolved" or finding.reason in [
+        r.reason for r in finding.rulings[-1:]
+    ]
     if finding.dismissed_by:
         yield Remark(finding.dismissed_by, "dismissed it", finding.reason)
-    elif finding.reason and not (finding.rulings and finding.rulings[-1].reason == finding.reason):
+    elif finding.reason and not said:
         yield Remark("Moot", finding.status, finding.reason)
+
+
+def _place_now(claim: Claim, report: Report) -> str:
+    renamed = (row.path for row in report.coverage if row.old_path == claim.file)
+    return f"{next(renamed, claim.file)}:{claim.line}"
 
 
 def _rows(hunk: Hunk) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """Findings, as any review shows them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from moot.reports.blocks import Block, Bullets, Code, Fields, Heading, Line, Paragraph, Span
@@ -9,6 +10,7 @@ from moot_orchestrator.config.providers import split_model
 from moot_orchestrator.findings.grouping import wording
 from moot_orchestrator.findings.revisions import REVISES, revision_of, rounds_of
 from moot_orchestrator.findings.verdict import only_read, reaches
+from moot_orchestrator.flows.changeset.listing import LANDED
 from moot_orchestrator.results import Finding, Gate, Origin, Report
 
 ORIGINS: dict[Origin | None, str] = {
@@ -17,6 +19,7 @@ ORIGINS: dict[Origin | None, str] = {
     "old": "old (the base has it too, so it does not block)",
 }
 OLD_HEADING = "Old defects, which do not block"
+STILL_OPEN = ("still_open", "not_reexamined")
 
 
 def place_label(finding: Finding) -> str | Span:
@@ -29,7 +32,9 @@ def place_remark(finding: Finding) -> str:
     """What to say beside a place that the reviewed content does not have."""
     if finding.anchored or not finding.file:
         return ""
-    return "removed code" if finding.on_removed_code else "not in the reviewed content"
+    if finding.on_removed_code:
+        return "removed code"
+    return "as it was" if finding.history == "resolved" else "not in the reviewed content"
 
 
 def code(finding: Finding) -> Iterator[Block]:
@@ -107,6 +112,23 @@ def against_change(listed: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in listed if finding.stands and not is_old(finding)]
 
 
+def carried(report: Report) -> list[Finding]:
+    """The last review's findings that no seat made again. They do not block, but they stand."""
+    unexamined = (f for f in report.earlier if f.history == "not_reexamined" and f.stands)
+    return [finding for finding in unexamined if finding.reason != LANDED]
+
+
+def progress(report: Report) -> Counter[str]:
+    """How many findings stand against the change, and how that compares with the last review."""
+    standing = against_change([*report.findings, *carried(report)])
+    return Counter(
+        standing=len(standing),
+        new=sum(finding.history == "new" for finding in standing),
+        open=sum(finding.history in STILL_OPEN for finding in standing),
+        resolved=sum(finding.history == "resolved" for finding in report.earlier),
+    )
+
+
 def gate_of(report: Report) -> Gate | None:
     """A run that may revise what it reviews keeps a gate for each round."""
     if report.gate or report.flow not in ("plan", "fix"):
@@ -140,6 +162,7 @@ def findings(report: Report) -> Iterator[Block]:
     }
     if not any(sections.values()) and delivered and report.state == "finished":
         but = " but nits" if standing else " in the change" if old else " that stands"
+        but = " that is new" if carried(report) and not standing else but
         yield Heading("Findings")
         yield Paragraph(f"None{but}, from {count(delivered, 'seat')} that delivered.")
     for name, listed in sections.items():
@@ -212,4 +235,4 @@ def _brief(finding: Finding) -> Line:
     why = f"\n{by}{finding.reason}" if closed and finding.reason else ""
     facts = marks(origin_label(finding), finding.id)
     source = Span(f" ({', '.join(finding.seats)}; {facts})", "dim")
-    return [Span(finding.place, "code"), f" {finding.claim}", source, Span(why, "dim")]
+    return [place_label(finding), f" {finding.claim}", source, Span(why, "dim")]

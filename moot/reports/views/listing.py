@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, get_args
 
-from moot.reports.views.findings import is_old
+from moot.reports.views.findings import STILL_OPEN, carried, is_old
 from moot_orchestrator.findings.revisions import rounds_of
 from moot_orchestrator.records import Severity
 from moot_orchestrator.results import Finding, Report, Status
 
 FACETS = ("file", "severity", "status", "model")
 NO_FILE = "(no file)"
-ORDER = (*get_args(Severity), "standing", "old", "proved", *get_args(Status))
+ORDER = (*get_args(Severity), "standing", "new", "still open", "old", "proved", *get_args(Status))
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Entry(NamedTuple):
 def entries(report: Report) -> list[Entry]:
     """The report's findings, then those of the rounds that reviewed other content."""
     models = {seat.name: seat.model or seat.agent for seat in report.seats}
-    reviews = [(0, report.findings)] + [
+    reviews = [(0, (*report.findings, *carried(report)))] + [
         (number, review.findings)
         for number, review in enumerate(rounds_of(report) if revises(report) else (), 1)
         if review.target.digest != report.target.digest
@@ -93,7 +93,14 @@ def _position(value: str) -> tuple[int, str]:
 
 def _facets(finding: Finding, models: dict[str, str]) -> dict[str, tuple[str, ...]]:
     old = is_old(finding)
-    also = {"standing": finding.stands and not old, "old": old, "proved": finding.proved}
+    standing = finding.stands and not old
+    also = {
+        "standing": standing,
+        "new": standing and finding.history == "new",
+        "still open": standing and finding.history in STILL_OPEN,
+        "old": old,
+        "proved": finding.proved,
+    }
     return {
         "file": (finding.file or NO_FILE,),
         "severity": (finding.severity,),

@@ -72,6 +72,9 @@ def account(report: Report) -> Iterator[Block]:
         if "answer" in report.outcome:
             yield Heading("Answer")
             yield Paragraph(report.outcome["answer"] or "The agent gave no answer.")
+    elif report.flow == "diagnose" and diagnose.is_debating(report):
+        # Each round replaces the latest proposals, while the transcript only grows.
+        yield from diagnose.transcript(report)
     elif report.flow != "changeset":
         yield from list(frame.account(report.but(findings=(), earlier=())))[1:]
         if transcript := getattr(frame.view_of(report.flow), "transcript", None):

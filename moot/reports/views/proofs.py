@@ -1,10 +1,11 @@
 """What Moot ran for a finding: the script, its run on each tree, and the tested patch."""
 
+import base64
 from collections.abc import Iterator
 
-from moot.reports.blocks import Block, Code, Paragraph, Span, can_be_copied
+from moot.reports.blocks import Block, Code, Paragraph, Span, can_be_copied, clean
 from moot_orchestrator.changes.text import without_colours
-from moot_orchestrator.masking import MARK
+from moot_orchestrator.masking import MARK, mask
 from moot_orchestrator.results import Finding, Proof, ProofRun
 
 TESTS = {
@@ -12,6 +13,8 @@ TESTS = {
     "broken": Span("This patch breaks a test of the project that passed without it.", "warn"),
     "unknown": Span("It is unknown whether this patch breaks one of the project's tests."),
 }
+SHOWN_LINES, SHOWN_CHARS = 12, 900
+"""How much of the end of a run's output a page shows before it is unfolded."""
 SAVE_IT = " Save it at the top of your clone as moot.patch, ending in a line break, and run: "
 
 
@@ -19,12 +22,12 @@ def proof(finding: Finding, stored: bool = True) -> Iterator[Block]:
     """`stored` is False where the reader's `moot` may not have the run, as on a pull request."""
     if (tried := finding.proof) is None:
         return
-    yield _conclusion(tried, finding.proved)
+    yield conclusion(tried, finding.proved)
     if tried.script.strip():
         yield from _to_copy(finding, tried.script, "sh", stored)
     else:
         yield Code("# It held a secret, so it was not kept.", "sh")
-    for where, run in _runs(tried).items() if tried.ran else ():
+    for where, run in runs(tried).items() if tried.ran else ():
         yield from _run(finding, f"{where.capitalize()} it", run)
     if tried.patch_problem:
         yield Paragraph(f"Its patch is not offered. With it, {tried.patch_problem}.")
@@ -44,18 +47,18 @@ def project_tests(finding: Finding) -> Iterator[Block]:
             yield from _run(finding, "The test command", finding.proof.tests_run)
 
 
-def _runs(tried: Proof) -> dict[str, ProofRun]:
-    runs = {
+def runs(tried: Proof) -> dict[str, ProofRun]:
+    made = {
         "on the change": tried.change,
         "on the base": tried.base,
         "with the patch": tried.patched,
     }
-    return {where: run for where, run in runs.items() if run}
+    return {where: run for where, run in made.items() if run}
 
 
-def _conclusion(tried: Proof, proved: bool) -> Paragraph:
+def conclusion(tried: Proof, proved: bool) -> Paragraph:
     if proved:
-        passed = (where for where, run in _runs(tried).items() if run.counts and not run.code)
+        passed = (where for where, run in runs(tried).items() if run.counts and not run.code)
         also = f", and pass {passing}" if (passing := " and ".join(passed)) else ""
         failure = "hang" if tried.change and tried.change.hung else "fail"
         saw = f" Moot saw this script {failure} on the change{also}:"
@@ -63,6 +66,25 @@ def _conclusion(tried: Proof, proved: bool) -> Paragraph:
     fault = "shows nothing" if tried.ran else "could not be tried"
     fault = "does not show the defect" if tried.passes_on_change else fault
     return Paragraph([Span("Not proved.", "strong"), f" This script {fault}: {tried.problem}."])
+
+
+def ending(run: ProofRun) -> str:
+    how = "hung until its time limit" if run.hung else f"exited {run.code}"
+    return how if run.counts else f"{how} (which does not count)"
+
+
+def folded(run: ProofRun) -> tuple[str, str]:
+    """Its output in two parts, of which the second is short. Failures are told at the end."""
+    output = clean(without_colours(run.output)).rstrip()  # First, or a cut could split a secret.
+    end = "\n".join(output.split("\n")[-SHOWN_LINES:])[-SHOWN_CHARS:]
+    return output.removesuffix(end).removesuffix("\n"), end
+
+
+def download(text: str) -> str:
+    """An address that holds the exact bytes, or none if a secret is or would be masked in them."""
+    if MARK in text or mask(text) != text:
+        return ""
+    return f"data:text/plain;base64,{base64.b64encode(text.encode(errors='replace')).decode()}"
 
 
 def _to_copy(finding: Finding, text: str, language: str, stored: bool) -> Iterator[Block]:
@@ -77,9 +99,7 @@ def _to_copy(finding: Finding, text: str, language: str, stored: bool) -> Iterat
 
 
 def _run(finding: Finding, subject: str, run: ProofRun) -> Iterator[Block]:
-    ending = "hung until its time limit" if run.hung else f"exited {run.code}"
-    ending += "" if run.counts else " (which does not count)"
     output = without_colours(run.output).rstrip()
-    yield Paragraph(f"{subject} {ending}{', and printed:' if output else '.'}")
+    yield Paragraph(f"{subject} {ending(run)}{', and printed:' if output else '.'}")
     if output:
         yield Code(output, whole_in=f"moot show {finding.id}")

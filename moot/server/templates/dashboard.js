@@ -33,6 +33,14 @@ function showStale(reason) {
   document.body.classList.toggle("stale", Boolean(reason));
 }
 
+// A form that the page no longer has stays while it holds text, and says what became of it.
+function explain(closed) {
+  const cause = live.querySelector(`[data-closes="${CSS.escape(closed.id)}"]`) ?? live;
+  const note = closed.querySelector(".why") ?? closed.appendChild(document.createElement("p"));
+  const text = `${cause.dataset.why || "The run has moved on."} What you typed is kept until you clear it.`;
+  if (note.textContent !== text) Object.assign(note, { className: "why warn", role: "status", textContent: text });
+}
+
 async function refresh(release = false) {
   const request = ++requests;
   const headers = { Accept: "text/html", ...(version && { "If-None-Match": version }) };
@@ -52,6 +60,8 @@ async function refresh(release = false) {
   if (!fresh) return;
   localTimes(page);
   const pass = update(live, fresh, release);
+  document.title = page.title;
+  live.querySelectorAll(".outdated").forEach(explain);
   version = pass.partial ? "" : live.dataset.version;
   held.hidden = !pass.held;
 }
@@ -113,6 +123,36 @@ document.addEventListener("submit", async (event) => {
   problem.textContent = "";
   await post(form, event.submitter);
   form.ariaBusy = null;
+});
+
+// In place, so that the reader goes on from where the list ended.
+async function showAll(link) {
+  const address = new URL(location);
+  address.searchParams.set("all", 1);
+  history.replaceState(null, "", address);
+  version = "";
+  link.parentElement.previousElementSibling?.focus({ preventScroll: true });
+  await refresh(true);
+}
+
+// The clipboard's own interface exists only over HTTPS and on localhost.
+function copy(button) {
+  const bytes = Uint8Array.from(atob(button.nextElementSibling.href.split(",")[1]), (char) => char.charCodeAt(0));
+  const fill = (event) => {
+    event.clipboardData.setData("text/plain", new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes));
+    event.preventDefault();
+  };
+  document.addEventListener("copy", fill);
+  button.textContent = document.execCommand("copy") ? "Copied" : "Not copied";
+  document.removeEventListener("copy", fill);
+}
+
+document.addEventListener("click", (event) => {
+  if (event.target.matches("[data-copy]")) copy(event.target);
+  if (event.target.matches("#live .rest a") && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    showAll(event.target);
+  }
 });
 
 held.addEventListener("click", async () => {

@@ -81,12 +81,12 @@ function landmarks(root) {
     (mark, at) => mark && (at ? !getSelection().isCollapsed : mark.matches("input, textarea, select")),
   );
   if (scrollY > 0) {
-    const x = root.getBoundingClientRect().left + 40;
-    for (const share of [0.3, 0.4, 0.2, 0.5, 0.6, 0.1, 0.8]) {
-      marks.push(document.elementFromPoint(x, innerHeight * share));
-    }
+    // Far enough in to be inside an indented card, and on its text.
+    const x = root.getBoundingClientRect().left + 110;
+    const seen = [0.3, 0.35, 0.4, 0.2, 0.5, 0.6, 0.15, 0.8].map((share) => document.elementFromPoint(x, innerHeight * share));
+    marks.push(...seen);
   }
-  const measured = marks.filter((mark) => root.contains(mark)).map((mark) => [mark, mark.getBoundingClientRect().top]);
+  const measured = marks.filter((mark) => root.contains(mark) && !mark.closest(".waiting")).map((mark) => [mark, mark.getBoundingClientRect().top]);
   const starts = ([, top]) => top >= 0 && top < innerHeight;
   // A container that starts above the screen can grow in between, so it is the last resort.
   return [...measured.filter(starts), ...measured.filter(([, top]) => top < 0)];

@@ -116,6 +116,11 @@ class Finder:
                 return self._likeliest(old, path, lines)
         return old
 
+    def as_it_was(self, old: Finding) -> Finding:
+        """Not anchored, with the lines that it had, and under its file's present name."""
+        path = self._renames.get(old.file, old.file)
+        return _at(old, old.but(file=path, anchored=False))
+
     def _likeliest(self, old: Finding, path: str, lines: Iterable[int]) -> Finding:
         """At the line whose neighbours are most like those that its own had."""
         was = _around(old.excerpt, old.line)

@@ -54,8 +54,8 @@ class RunFilter:
             "flow": self.flow,
             "state": self.state,
             "project": self.project,
-            "repository": _folded(self.repository),
-            "branch": _folded(self.branch),
+            "repository": folded(self.repository),
+            "branch": folded(self.branch),
             "pull": "" if self.pull_request is None else str(self.pull_request),
         }
         tags = [_tag(name, value) for name, value in values.items() if value]
@@ -63,7 +63,7 @@ class RunFilter:
 
     @property
     def words(self) -> list[str]:
-        return _folded(self.search).split()
+        return folded(self.search).split()
 
     def matches(self, run: Run) -> bool:
         tags, text = label(run)
@@ -86,7 +86,7 @@ def label(run: Run) -> Label:
     )
     pull = "" if run.pull_request is None else f"#{run.pull_request}"
     text = f"{run.id} {run.repository} {run.branch} {pull} {run.title}"
-    return Label("".join(own.tags), _folded(text))
+    return Label("".join(own.tags), folded(text))
 
 
 def _tag(name: str, value: str) -> str:
@@ -94,7 +94,7 @@ def _tag(name: str, value: str) -> str:
     return f"\t{name}={json.dumps(value)}"
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     """One printable line, the same for every letter case and way to compose an accent."""
     text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
     # Turkish has a dotted and a dotless I, which casefold() keeps apart from their capitals.

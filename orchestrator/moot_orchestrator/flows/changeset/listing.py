@@ -41,7 +41,7 @@ class Listing:
                 grounds = Grounds(files={finding.file: ledger.content.blob(finding.file)})
                 ledger.add(ledger.ruling(finding, "analyser", ruling, final=True, grounds=grounds))
             elif self._is_gone(found):
-                self._gone.append(finding.but(history="resolved", reason=GONE))
+                self._gone.append(self._resolved(finding).but(reason=GONE))
                 ledger.apply(finding, gone=True)
             ledger.apply(finding)
 
@@ -66,12 +66,21 @@ class Listing:
             elif ruled and not finding.stands and (found.confirmed or outdated):
                 # It was no false alarm, so it keeps the status that it had.
                 was = "confirmed" if found.confirmed else "unverified"
-                earlier.append(finding.but(history="resolved", status=was))
+                earlier.append(self._resolved(finding).but(status=was))
             elif ruled or (finding.stands and self.request.second_look):
                 findings.append(finding)
             elif finding.stands:
                 earlier.append(finding.but(history="not_reexamined"))
         return result.but(findings=tuple(rank(findings)), earlier=tuple(rank(earlier)))
+
+    def _resolved(self, finding: Finding) -> Finding:
+        """If its line is gone, a guess at its new place would point at sound code."""
+        ledger = self.checker.ledger
+        finder, made = ledger.content.finder, as_made(ledger.entries[finding.id])
+        if made.anchored and not finder.same_line(made).anchored:
+            was = finder.as_it_was(made)
+            finding = finding.but(**was.spot, claims=was.claims, diff=())
+        return finding.but(history="resolved")
 
     def _landed(self) -> Iterator[Finding]:
         ledger = self.checker.ledger
