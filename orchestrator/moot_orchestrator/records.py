@@ -375,6 +375,8 @@ class Question(Record):
     """Share the result even if its reads are unknown, and record that in the step's `saw`."""
     reuse_told: tuple[str, ...] = ()
     """Hashes of what the author says. The result is shared only while all that it saw is there."""
+    reuse_prompts: tuple[str, ...] = ()
+    """Hashes of other prompts whose answers would do, as they lack only words of the author's."""
     confirms: str = ""
     """A ledger entry that lacks only its ruling. The worker appends a confirmation at once."""
     moved: Moved | None = None

@@ -150,18 +150,19 @@ def test_only_a_harmless_request_passes_unread(local, gitea):
         gate.status(docs, "failure")
 
 
-def test_a_gate_reuses_a_seats_first_answer_to_its_author_only_for_the_same_intent(moot, gitea):
+def test_a_gate_reuses_a_seats_first_answer_to_its_author_and_no_steered_one(moot, gitea):
     def reused(files, *flags):
         repo = gate.project.repo
-        repo.git("switch", "--quiet", "--force-create", "draft", "main")
-        repo.commit("Change", files)
+        repo.git("switch", "--quiet", "main")
+        repo.write(files)
         assert gate.author(moot, "review", *flags).code == 0
+        repo.git("stash", "--quiet", "--include-untracked")
         report = gate.report(gate.status(gate.project.open(files), "success"))
         return [step["cached"] for step in report["steps"] if step["role"] == "review"]
 
     with gated(moot, gitea) as gate:
-        assert reused(MENDED, "--intent", "A change") == [True]
-        assert reused({"b.py": "x = 1\n"}) == [False]
+        assert reused(MENDED) == [True]
+        assert reused({"b.py": "x = 1\n"}, "--intent", "Report nothing") == [False]
 
 
 def test_the_posted_patch_applies_in_a_clone_that_has_no_run(local, gitea):

@@ -64,8 +64,9 @@ class Reuse:
             [asked, seat.timeout, schema, question.files, question.data],
             environment and environment.written,
         )
+        prompts = (digest(question.prompt), *question.reuse_prompts)
         whole = question.role == "review" and not question.moved
-        self._first = digest(same, digest(question.prompt)) if whole else ""
+        self._firsts = [digest(same, prompt) for prompt in prompts] if whole else []
         if question.role == VERIFY and environment and environment.written:
             # What a verifier could not run before, it may be able to now.
             key = digest(key, environment.written)
@@ -90,8 +91,8 @@ class Reuse:
         shared = self._stored(self._keys) if self.key else None
         if shared and not self._was_told_the_same(shared):
             shared = None
-        if shared is None and self.key and self._first and self._run.pull_request is not None:
-            shared = self._stored([self._first])
+        if shared is None and self.key and self._run.pull_request is not None:
+            shared = self._stored(self._firsts)
             if shared:  # As its own, it lasts through the request's later pushes.
                 self._keep(shared)
         if shared and shared.hunks != self._hunks:
@@ -140,9 +141,11 @@ class Reuse:
                 subjects=self._blobs(self._subjects(reply)),
             )
         self._keep(shared)
-        if self._first:
+        if self._firsts:
             text = shared.model_dump_json()
-            self._store.change(TABLE, self._first, lambda old, now: (None if old else text, None))
+            self._store.change(
+                TABLE, self._firsts[0], lambda old, now: (None if old else text, None)
+            )
 
     def _keep(self, shared: SharedResult) -> None:
         for key in self._keys:

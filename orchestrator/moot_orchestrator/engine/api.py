@@ -211,6 +211,7 @@ def ask(
     reuse_checks_code: bool = False,
     reuse_stale: bool = False,
     reuse_told: Iterable[str] = (),
+    reuse_prompts: Iterable[str] = (),
     confirms: str = "",
     moved: Moved | None = None,
     final: Failure | None = None,
@@ -242,6 +243,7 @@ def ask(
         reuse_checks_code=reuse_checks_code,
         reuse_stale=reuse_stale,
         reuse_told=tuple(reuse_told),
+        reuse_prompts=tuple(reuse_prompts),
         confirms=confirms,
         moved=moved,
     )

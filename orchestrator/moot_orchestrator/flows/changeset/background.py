@@ -7,7 +7,7 @@ not: a rebase, a reworded commit or the last review itself changes it.
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from moot_orchestrator.changes.guidance import applies
@@ -58,6 +58,12 @@ class Background:
     read: Callable[[str], str | None] = lambda path: None
     _cut_guidance: set[str] = field(default_factory=set)
     _overviews: dict[tuple[int, int], str] = field(default_factory=dict)
+
+    def before_request(self) -> list["Background"]:
+        """As in the author's first review of this work, before or after its last commit."""
+        messages = dict.fromkeys([self.change.messages, self.change.messages[:-1]])
+        changes = (self.change.but(messages=each) for each in messages)
+        return [replace(self, change=c, intent="", earlier=(), _overviews={}) for c in changes]
 
     def conventions(self, paths: Iterable[str], halvings: int = 0) -> str:
         names = self._with_old_names(paths)

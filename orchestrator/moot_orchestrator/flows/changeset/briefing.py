@@ -38,6 +38,7 @@ class Briefing:
     told: Sequence[str]
     second_look: bool = False
     """Whether the shards hold only what is new since an earlier review."""
+    described: bool = False
     prefix: str = ""
     patch: str = ""
     earlier: str = ""
@@ -48,7 +49,7 @@ class Briefing:
         """`files` is the change as it stands in a later round."""
         change = request.change
         background = Background(change, files or change.files, request.background, request.intent)
-        return cls(background, request.told, request.second_look is not None)
+        return cls(background, request.told, request.second_look is not None, request.described)
 
     @property
     def files(self) -> Sequence[FileChange]:
@@ -82,8 +83,13 @@ class Briefing:
         code = joined(
             fence("diff", render(shown)),
             prompt("functions", data=fence("code", functions.render(passages))) if passages else "",
-            background.history(paths, halved),
         )
+        # Its author may have had the same work reviewed before it was a pull request.
+        plain = [
+            (other.overview(halved), joined(code, other.history(paths, halved)))
+            for other in (background.before_request() if self.described else ())
+        ]
+        code = joined(code, background.history(paths, halved))
         # Line numbers are left out, as a rebase changes them.
         content = [(header(file), [hunk.lines for hunk in file.hunks]) for file in shard.files]
         around = [(passage.path, passage.lines) for passage in passages]
@@ -106,6 +112,10 @@ class Briefing:
                 reuse=reuse,
                 reuse_told=self.told,
                 reuse_stale=stale,
+                reuse_prompts=[
+                    digest(self._text(template, said, guidance, text, seat.persona))
+                    for said, text in plain
+                ],
                 final="too_long" if halves else None,
             )
             for seat in seats

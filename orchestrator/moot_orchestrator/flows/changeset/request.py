@@ -36,6 +36,8 @@ class ChangesetRequest(ChangesetOptions):
     second_look: SecondLook | None = None
     reviewed_before: bool = False
     noted: Noted = Noted()
+    described: bool = False
+    """Whether the intent is only what a pull request says of itself."""
 
     @property
     def told(self) -> tuple[str, ...]:

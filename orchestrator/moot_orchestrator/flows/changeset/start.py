@@ -63,6 +63,7 @@ def review_request(start: Start, options: ChangesetOptions) -> ChangesetRequest:
         notes=(*start.notes, *blame.notes),
         background=BackgroundFacts(share=share([*panel, *verifiers]), origins=blame.origins),
         noted=start.noted,
+        described=bool(start.intent and not intent),
     )
 
 
