@@ -105,7 +105,8 @@ def _conclude(value: object, failed: Sequence[Step]) -> Result:
         result = Result(outcome=outcome if plain else {"result": outcome})
     if not failed:
         return result
-    return _incomplete(result, f"{len(failed)} of the steps were not done: {failed[0].detail}.")
+    steps = "A step was" if len(failed) == 1 else f"{len(failed)} steps were"
+    return _incomplete(result, f"{steps} not done: {failed[0].detail}.")
 
 
 def _with_seats(result: Result, state: Replay) -> Result:
