@@ -266,7 +266,8 @@ class DirectClient:
         if run.state != "finished":
             return ListedRun(**dict(run))
         result = self._judged(run)
-        return ListedRun(**dict(run.but(verdict=result.verdict)), caveats=caveats(result))
+        listed = ListedRun(**dict(run), caveats=caveats(result, run.flow))
+        return listed.but(verdict=result.verdict)
 
     def _checked(self, run: Run) -> Run:
         """Notice a run whose process died without a word."""

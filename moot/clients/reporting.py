@@ -13,6 +13,7 @@ from moot_orchestrator.engine.registry import BUILT_IN
 from moot_orchestrator.engine.replay import OpenTree, replay
 from moot_orchestrator.engine.spares import moves
 from moot_orchestrator.errors import InputError, MootError
+from moot_orchestrator.findings.revisions import gate_in
 from moot_orchestrator.findings.verdict import only_read, verdict, with_dismissals
 from moot_orchestrator.records import Run, Step, Usage
 from moot_orchestrator.results import Dismissal, Report, Result, StepRow
@@ -41,7 +42,7 @@ def build_report(run: Run, result: Result, steps: Sequence[Step]) -> Report:
         seconds=round((run.ended or time.time()) - run.created, 3),
         steps=rows,
         usage=sum((row.usage for row in rows), Usage()),
-        caveats=caveats(result),
+        caveats=caveats(result, run.flow),
         providers=tuple(sorted({step.recipient for step in steps if _was_sent(step)} - {""})),
     )
 
@@ -59,7 +60,7 @@ def judged_again(report: Report, dismissals: Sequence[Dismissal], gaps: Sequence
     if report.state == "finished" and (gate := report.gate):
         gate = gate.but(gaps=tuple(dict.fromkeys([*gate.gaps, *gaps])))
         report = report.but(gate=gate, verdict=verdict(report.findings, gate))
-        report = report.but(caveats=caveats(report))
+        report = report.but(caveats=caveats(report, report.flow))
     return report
 
 
@@ -111,7 +112,7 @@ def _was_sent(step: Step) -> bool:
     return step.started is not None and not (step.cached or held_back)
 
 
-def caveats(result: Result) -> tuple[str, ...]:
+def caveats(result: Result, flow: str) -> tuple[str, ...]:
     """What an approval does not cover, and what to do about it."""
     if result.verdict != "APPROVED":
         return ()
@@ -121,7 +122,7 @@ def caveats(result: Result) -> tuple[str, ...]:
             remedy = next((text for word, text in REMEDIES.items() if word in row.reason), "")
             skipped[remedy].append(row.path)
     failed = [seat.name for seat in result.seats if seat.state in ("failed", "timed_out")]
-    unproved = only_read(result.findings, result.gate) if result.gate else []
+    unproved = only_read(result.findings, gate) if (gate := gate_in(result, flow)) else []
     found = [
         *(("Skipped, and so not reviewed", paths, how or BY_EYE) for how, paths in skipped.items()),
         ("Seats that did not deliver", failed, "Resume the run to ask them again."),

@@ -13,6 +13,7 @@ from moot.server import api, layout
 from moot.server.bodies import CountingRoute
 from moot.server.state import Caller, SignedIn
 from moot_orchestrator.errors import ConfigError, Conflict, InputError, NotFound, StoreError
+from moot_orchestrator.masking import masked
 from moot_orchestrator.records import Budget
 
 NO_WORKER = "No worker is taking work, so the run cannot go on. Try again once one is."
@@ -45,7 +46,7 @@ def dismiss(caller: SignedIn, name: str, form: Dismissal) -> None:
         raise InputError("Say why the finding should not block.")
     with _in_page_words(caller), _dismissing:
         client = caller.client
-        finding = client.report(name).only(form.finding)
+        finding = masked(client.report(name)).only(form.finding)  # As the page showed it.
         if (current := evidence.dismissal(finding)) != form.seen:
             meanwhile = f"{finding.dismissed_by} has dismissed this finding: {finding.reason}"
             if not current:

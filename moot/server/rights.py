@@ -144,16 +144,17 @@ class GuardedClient(DirectClient):
         return super().left_open(project, branch)
 
     def story(self, run: Run, finding_id: str) -> list[tuple[Entry, Run | None]]:
-        """A finding's entries, each with its run unless that was pruned."""
+        """A finding's entries, each with its run unless that was pruned, or is a client's word."""
         if run.snapshot is None or run.evaluation:
             return []
         project, run_of = run.snapshot.project, functools.cache(self._store.run)
         found = entries_named(functools.partial(self._store.entries, project), finding_id)
+        entries = (entry for own in by_finding(found).values() for entry in own)
+        story = ((entry, None if entry.noted else run_of(entry.run)) for entry in entries)
         return [
             (entry, source)
-            for entries in by_finding(found).values()
-            for entry in entries
-            if (self.sees(source) if (source := run_of(entry.run)) else self._access.opens(project))
+            for entry, source in story
+            if (self.sees(source) if source else self._access.opens(project))
         ]
 
     def dismissals(self, project: str) -> list[Dismissal]:

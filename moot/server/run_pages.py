@@ -6,14 +6,15 @@ from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Header, Query, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 from markupsafe import Markup
 from starlette.concurrency import run_in_threadpool
 
 from moot.clients.direct import DirectClient
-from moot.reports.formats import html
+from moot.reports.formats import Format, html, render
 from moot.reports.views import evidence, listing
-from moot.reports.views.story import told
+from moot.reports.views.findings import carried
+from moot.reports.views.story import story_of
 from moot.server import layout
 from moot.server.layout import TEMPLATES, page
 from moot.server.state import Caller, ServerState, SignedIn
@@ -22,6 +23,7 @@ from moot_orchestrator.engine import inputs
 from moot_orchestrator.engine.receipts import OVERRIDES, change_in
 from moot_orchestrator.errors import InputError, NotFound
 from moot_orchestrator.findings.ledger import DISMISSALS
+from moot_orchestrator.masking import masked
 from moot_orchestrator.records import Record, Run, digest
 from moot_orchestrator.results import Finding, Report
 
@@ -47,7 +49,7 @@ async def run(
         return Response(status_code=304)
     controls = caller.member.controls(found)
 
-    def render() -> Markup:
+    def body_of() -> Markup:
         report = _report(caller, found)
         values = html.run_page(report, _change(caller.server, found), not everything, wanted)
         if asked := _asked(caller.server, found):
@@ -57,11 +59,11 @@ async def run(
         return Markup(TEMPLATES.get_template("run.html").render(values))
 
     if version:
-        body = await run_in_threadpool(render)
+        body = await run_in_threadpool(body_of)
     else:
         # Every browser that shows a running run polls this page, so they share one rendering.
         key = (found.id, found.revision, controls, everything, wanted)
-        body = await caller.server.memo.get(key, render, 1)
+        body = await caller.server.memo.get(key, body_of, 1)
     return page("served.html", caller.member, run=found, version=version, body=body)
 
 
@@ -88,7 +90,7 @@ def finding(caller: SignedIn, name: str, finding_id: str, shown: Shown = None) -
         version=version,
         report=report,
         entries=entries,
-        story=[(entry, source, *told(entry)) for entry, source in story],
+        story=story_of(found, story, caller.client.report(found.id)),
         files={file.path: file for file in change.files} if change else {},
         questions=[
             (run, question.question, caller.client.report(run.id).outcome.get("answer"))
@@ -112,7 +114,7 @@ def diff(
     if file is None:
         raise NotFound(f"Run {report.run} has no change to that file.")
     rows, limit = evidence.diff(file), None if everything else html.LIMITS["lines"]
-    findings = [finding for finding in report.findings if finding.file == path]
+    findings = [finding for finding in (*report.findings, *carried(report)) if finding.file == path]
     return page(
         "diff.html",
         caller.member,
@@ -128,14 +130,23 @@ def diff(
 
 
 @router.get("/report.html")
-def download(caller: SignedIn, name: str) -> Response:
-    report = caller.client.report(name)
-    disposition = f'attachment; filename="moot-{report.run}.html"'
-    return HTMLResponse(html.render(report), headers={"Content-Disposition": disposition})
+def as_html(caller: SignedIn, name: str) -> Response:
+    return _download(caller.client.report(name), "html", "text/html")
+
+
+@router.get("/report.json")
+def as_json(caller: SignedIn, name: str) -> Response:
+    """Masked, unlike the API's, from which `moot apply` takes its patches."""
+    return _download(caller.client.report(name), "json", "application/json")
+
+
+def _download(report: Report, format: Format, kind: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="moot-{report.run}.{format}"'}
+    return Response(render(report, format), headers=headers, media_type=kind)
 
 
 def _report(caller: Caller, run: Run) -> Report:
-    return layout.without_flags(caller.client.report(run.id))
+    return masked(layout.without_flags(caller.client.report(run.id)))
 
 
 def _version(caller: Caller, run: Run, *more: str) -> str:

@@ -125,11 +125,10 @@ def scorecard(reports: Iterable[Report], by: Grouping = "seat") -> list[Score]:
 
 
 def _made_in(report: Report) -> Iterable[Finding]:
-    """Of every round, since a report lists only the revision's findings once that is applied."""
+    """As its own round left each. A report lists only the revision's, once that is applied."""
     rounds = rounds_of(report) if revises(report) else []
-    made = {finding.id: finding for review in rounds for finding in review.findings}
-    made |= {f.id: f for f in report.findings if f.id not in made or f.dismissed_by}
-    return made.values()
+    made = {finding.id: finding for review in reversed(rounds) for finding in review.findings}
+    return made.values() if rounds else report.findings
 
 
 def _add_work(

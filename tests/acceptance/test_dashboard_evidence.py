@@ -104,7 +104,7 @@ def test_a_second_review_shows_what_is_new_open_and_resolved_and_each_history(lo
         expect(page.locator(".finding tr.marked")).to_contain_text("/ len(prices)")
         assert "moot apply" not in page.content()
         story = page.locator("#story li")
-        told = ["claimed by a as major", "which proved it", "exited 0", "as the second verifier"]
+        told = ["claimed by a as major", "as a proof must", "exited 0", "no longer holds"]
         expect(story).to_contain_text(told)
         check_access(page)
 
@@ -175,3 +175,19 @@ def test_an_evaluations_plot_fits_a_phone(tmp_path, page):
     boxes = [text.bounding_box() for text in page.locator("figure text:visible").all()]
     assert len(boxes) > 8
     assert all(0 <= b["x"] <= PHONE["width"] - b["width"] and b["height"] > 10 for b in boxes)
+
+
+def test_a_quoted_password_is_masked_everywhere_and_a_noted_entry_names_its_bearer(local):
+    word = "hunter2Xy99zz"
+    proof = Proof(script=f"grep {word} app.py", change=ProofRun(code=1, output=word))
+    leaky = finding(claim=f"It holds {word}", code=f'DB_PASSWORD = "{word}"', proof=proof)
+    with Server(local) as server:
+        run = stored_run(server, review([leaky]))
+        claimed = server.store.entries("shop", ["finding:a1"])[0]
+        server.store.append("shop", [claimed.but(id="f", run=run, user="bob", noted=True)])
+        for path in ("", "/report.json", "/findings/a1"):
+            text = server.http.get(f"/runs/{run}{path}", headers=server.auth()).text
+            assert "It holds [masked" in text
+            assert word not in text
+            assert "base64" not in text
+        assert "note, which bob handed in" in text

@@ -3,6 +3,7 @@
 import pytest
 
 from moot import MootError, NotDelivered
+from moot.service.stats import scorecard
 from tests.flows.helpers import claim, found, read, ruling, steps
 from tests.support.cli import BASE, CHANGE
 
@@ -77,3 +78,9 @@ def test_a_dismissed_finding_is_not_mended(panel):
 def test_untrusted_code_gets_no_author(panel):
     with pytest.raises(MootError, match="--fix"):
         panel().run("fix", preset="untrusted")
+
+
+def test_a_mended_finding_is_resolved_and_stays_to_its_seats_credit(panel):
+    report = panel().run("fix", apply=True, seats="a")
+    assert (report.findings, [past.history for past in report.earlier]) == ((), ["resolved"])
+    assert [(row.alone, row.refuted) for row in scorecard([report]) if row.seat == "a"] == [(1, 0)]

@@ -155,8 +155,8 @@ def packed(form, padding, last):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     plain = file.getvalue()
-    if form == "two.tgz":  # Parallel compressors write several streams.
-        return gzip.compress(plain[:4096]) + gzip.compress(plain[4096:])
+    if cut := {"two.tgz": 4096, "short.tgz": 100}.get(form):  # As parallel compressors write it.
+        return gzip.compress(plain[:cut]) + gzip.compress(plain[cut:])
     return gzip.compress(plain) if form == "tgz" else plain
 
 
@@ -170,6 +170,7 @@ def packed(form, padding, last):
         ("tar", 60_000, "a.js", "INCOMPLETE"),
         ("tgz", 60_000, "a.js", "INCOMPLETE"),
         ("two.tgz", 20_000, "a.js", "INCOMPLETE"),
+        ("short.tgz", 20_000, "a.js", "INCOMPLETE"),
     ],
 )
 def test_padding_hides_no_code_in_an_archive(

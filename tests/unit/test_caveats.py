@@ -8,7 +8,8 @@ from moot.clients.reporting import build_report
 from moot.forges import bodies
 from moot.reports.formats import Format, render
 from moot_orchestrator.records import Run
-from moot_orchestrator.results import CoverageRow, Result, SeatRow
+from moot_orchestrator.results import CoverageRow, Gate, Result, SeatRow
+from tests.support.reports import finding
 
 
 def approval(*skipped, seat="delivered"):
@@ -36,3 +37,10 @@ def test_every_format_names_skipped_source_files_and_failed_seats(format):
 def test_images_and_data_are_no_exception():
     report = approval("logo.png", "rows.csv")
     assert (report.caveats, "exceptions" in render(report)) == ((), False)
+
+
+def test_a_finding_without_a_proof_is_an_exception_under_fix_too():
+    first = Result(verdict="APPROVED", findings=[finding()], gate=Gate(require_proof=True))
+    result = first.but(gate=None, outcome={"reviews": [first.model_dump(mode="json")]})
+    run = Run(id="r", flow="fix", created=0, version="", state="finished")
+    assert "without a proof (1)" in build_report(run, result, []).caveats[0]

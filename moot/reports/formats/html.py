@@ -148,6 +148,7 @@ def _findings(report: Report, wanted: Wanted) -> dict[str, Any]:
         "progress": findings.progress(report),
         "earlier": [finding for finding in report.earlier if finding.id not in listed],
         "unproved": len(only_read(report.findings, gate)) if gate else 0,
+        "reviewers": reviewers,
         "finders": list(dict.fromkeys(reviewers + finders)),
     }
 

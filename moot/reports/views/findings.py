@@ -8,7 +8,7 @@ from moot.reports.views.proofs import proof
 from moot.reports.views.words import badge, count
 from moot_orchestrator.config.providers import split_model
 from moot_orchestrator.findings.grouping import wording
-from moot_orchestrator.findings.revisions import REVISES, revision_of, rounds_of
+from moot_orchestrator.findings.revisions import REVISES, gate_in
 from moot_orchestrator.findings.verdict import only_read, reaches
 from moot_orchestrator.flows.changeset.listing import LANDED
 from moot_orchestrator.results import Finding, Gate, Origin, Report
@@ -130,11 +130,7 @@ def progress(report: Report) -> Counter[str]:
 
 
 def gate_of(report: Report) -> Gate | None:
-    """A run that may revise what it reviews keeps a gate for each round."""
-    if report.gate or report.flow not in ("plan", "fix"):
-        return report.gate
-    revision, reviews = revision_of(report), rounds_of(report)
-    return reviews[-1 if revision and revision.applied else 0].gate if reviews else None
+    return gate_in(report, report.flow)
 
 
 def is_nit(finding: Finding, gate: Gate | None) -> bool:

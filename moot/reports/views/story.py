@@ -1,6 +1,10 @@
 """A finding's entries in the ledger, each as a sentence."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from moot.reports.views.proofs import ending
+from moot_orchestrator.findings import gate
 from moot_orchestrator.findings.ledger import (
     Applied,
     Claimed,
@@ -14,11 +18,33 @@ from moot_orchestrator.findings.ledger import (
     Ruled,
     Tried,
 )
-from moot_orchestrator.results import place
+from moot_orchestrator.masking import masked
+from moot_orchestrator.records import Run
+from moot_orchestrator.results import Report, place
 
 
-def told(entry: Entry) -> tuple[str, str]:
-    """What happened, if it is worth telling, and the words that somebody gave with it."""
+class Told(NamedTuple):
+    entry: Entry
+    source: Run | None
+    what: str
+    words: str
+    """What somebody said with it."""
+
+
+def story_of(run: Run, story: Sequence[tuple[Entry, Run | None]], report: Report) -> list[Told]:
+    """`report` is not yet masked, so that a password which its code shows is known here too."""
+    entries, _ = masked(([entry for entry, _ in story], report))
+    told, confirmed = [], set[str]()
+    for entry, (_, source) in zip(entries, story, strict=True):
+        what, words = _sentence(entry, run, confirmed)
+        told += [Told(entry, source, what, words)] if what else []
+        if isinstance(entry, Ruled) and entry.ruling.status == "confirmed":
+            confirmed.add(entry.at.tree)
+    return told
+
+
+def _sentence(entry: Entry, run: Run, confirmed: set[str]) -> tuple[str, str]:
+    """`confirmed` are the snapshots on which it has been confirmed so far."""
     match entry:
         case Claimed(said=said, at=at):
             seats, where = ", ".join(said.seats), place(at.file, at.line)
@@ -27,26 +53,31 @@ def told(entry: Entry) -> tuple[str, str]:
             return "Its lines were edited, and no seat made it again.", ""
         case Applied():
             return "A review took it into account.", ""
-        case Ruled():
-            return _ruled(entry), entry.lapsed or entry.ruling.reason
+        case Ruled(ruling=ruling) if ruling.verifier == "moot":
+            lifted = ruling.status == "refuted"
+            return f"An earlier release recorded that it {'was lifted' if lifted else 'stood'}.", ""
+        case Ruled(ruling=ruling):
+            void = ruling.void and f" Its proof is void: {ruling.void}"
+            return _ruled(entry, confirmed), f"{entry.lapsed or ruling.reason}{void}"
         case Offered(verifier=who, script=script):
             return script and f"{who.removeprefix('verifier:')} offered a script.", ""
         case Tried(proof=proof):
-            outcome = "did not prove" if proof.problem else "proved"
-            return f"Moot tried the script, which {outcome} it.", proof.problem
+            outcome = "showed nothing" if proof.problem else "failed as a proof must"
+            return f"Moot tried the script, which {outcome}.", proof.problem
         case Reran():
             return f"Moot ran its proof on later code, and it {ending(entry.result)}.", ""
         case Disputed():
             return f"{entry.user} disputed it.", entry.fact
         case Dismissed(dismissal=given):
-            return f"{given.user} dismissed it.", given.reason
+            but = "" if gate.heeds(run, entry) else ", which does not count for this pull request"
+            return f"{given.user} dismissed it{but}.", given.reason
         case Restored():
             return f"{entry.user} restored it.", ""
         case Landed():
             return f"It reached the target branch with commit {entry.commit[:12]}.", ""
 
 
-def _ruled(entry: Ruled) -> str:
+def _ruled(entry: Ruled, confirmed: set[str]) -> str:
     ruling, who = entry.ruling, f"The verifier {entry.ruling.verifier.removeprefix('verifier:')}"
     if entry.conceded:
         return "Every seat that made it accepted that ruling."
@@ -54,4 +85,6 @@ def _ruled(entry: Ruled) -> str:
         return f"{who} found that its dismissal {'no longer' if entry.lapsed else 'still'} holds."
     rating = f" as {ruling.severity}" if ruling.severity else ""
     second = ", as the second verifier" if entry.first else ""
+    if ruling.status == "refuted" and confirmed and entry.at.tree not in confirmed:
+        return f"{who} found that it no longer holds{second}."
     return f"{who} ruled it {ruling.status}{rating}{second}."

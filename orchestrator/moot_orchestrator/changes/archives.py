@@ -6,14 +6,20 @@ import lzma
 import re
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Any
 
 MAX_SIZE = 64 << 20
 """Packed or unpacked."""
 HEAD = 128
 _DEFLATED = 8
 _ZIP_MEMBER = re.compile(rb"PK\x03\x04.{4}(..).{16}(..)(..)", re.DOTALL)
+_UNPACKERS: dict[bytes, Callable[[], Any]] = {
+    b"\x1f\x8b": lambda: zlib.decompressobj(31),
+    b"\xfd7zXZ": lambda: lzma.LZMADecompressor(memlimit=256 << 20),
+    b"BZh": bz2.BZ2Decompressor,
+}
 _DAMAGED = (zlib.error, lzma.LZMAError, tarfile.TarError, OSError, EOFError, ValueError)
 
 
@@ -22,7 +28,7 @@ def members(path: str, content: bytes) -> Iterator[tuple[str, bytes]]:
     with suppress(*_DAMAGED):
         if content.startswith(b"PK\3\4"):
             yield from _zipped(content)
-        elif (plain := _unpacked(content))[257:262] == b"ustar":
+        elif (plain := _unpacked(content)[0])[257:262] == b"ustar":
             with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as tar:
                 yield from (
                     (one.name, plain[one.offset_data : one.offset_data + HEAD]) for one in tar
@@ -36,8 +42,11 @@ def is_partly_listed(content: bytes) -> bool:
     if content.startswith(b"PK\3\4"):
         return len(content) > MAX_SIZE
     with suppress(*_DAMAGED):
-        if (plain := _unpacked(content))[257:262] == b"ustar":
+        plain, rest = _unpacked(content)
+        if plain[257:262] == b"ustar":
             return max(len(content), len(plain)) > MAX_SIZE or not _reaches_end(plain)
+        # So short a first stream cannot show what the file is.
+        return len(plain) < tarfile.BLOCKSIZE and bool(rest.strip(b"\0"))
     return False
 
 
@@ -59,12 +68,10 @@ def _zipped(content: bytes) -> Iterator[tuple[str, bytes]]:
         yield content[header.end() : header.end() + min(name, 1024)].decode(errors="replace"), head
 
 
-def _unpacked(content: bytes) -> bytes:
-    """Only the first stream, where a parallel compressor has written several."""
-    if content.startswith(b"\x1f\x8b"):
-        return zlib.decompressobj(31).decompress(content, MAX_SIZE + 1)
-    if content.startswith(b"\xfd7zXZ"):
-        return lzma.LZMADecompressor(memlimit=256 << 20).decompress(content, MAX_SIZE + 1)
-    if content.startswith(b"BZh"):
-        return bz2.BZ2Decompressor().decompress(content, MAX_SIZE + 1)
-    return content
+def _unpacked(content: bytes) -> tuple[bytes, bytes]:
+    """The first stream, and what follows it where a parallel compressor has written several."""
+    for start, unpacker in _UNPACKERS.items():
+        if content.startswith(start):
+            stream = unpacker()
+            return stream.decompress(content, MAX_SIZE + 1), stream.unused_data
+    return content, b""

@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 
 from moot_orchestrator.records import Record, Verdict
-from moot_orchestrator.results import Result
+from moot_orchestrator.results import Gate, Result
 
 REVISES = "it revises"
 """Why the author's seat sat. It is none of the reviewers."""
@@ -31,6 +31,14 @@ def revision_of(result: Result) -> Revision | None:
 def rounds_of(result: Result) -> list[Result]:
     """Each round's own review, in a run that may revise what it reviews."""
     return [Result.model_validate(stored) for stored in result.outcome.get("reviews", ())]
+
+
+def gate_in(result: Result, flow: str) -> Gate | None:
+    """A run that may revise what it reviews keeps a gate for each round."""
+    if result.gate or flow not in ("plan", "fix"):
+        return result.gate
+    revision, reviews = revision_of(result), rounds_of(result)
+    return reviews[-1 if revision and revision.applied else 0].gate if reviews else None
 
 
 def as_applied(result: Result, digest: str | None) -> Result:

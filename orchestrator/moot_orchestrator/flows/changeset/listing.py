@@ -7,7 +7,7 @@ from functools import cached_property
 from moot_orchestrator.changes.records import line_mark
 from moot_orchestrator.findings import gate
 from moot_orchestrator.findings.identity import as_made
-from moot_orchestrator.findings.ledger import Entry, Grounds, Ruled, by_finding
+from moot_orchestrator.findings.ledger import Entry, Grounds, Ruled, Sighted, by_finding
 from moot_orchestrator.findings.state import State, Step, last_states
 from moot_orchestrator.findings.verdict import blocks, rank
 from moot_orchestrator.flows.changeset.request import ChangesetRequest
@@ -48,7 +48,7 @@ class Listing:
     def filled(self, result: Result) -> Result:
         ledger = self.checker.ledger
         findings, earlier = [], [*self._gone, *self._landed()]
-        known = {n for n, own in ledger.entries.items() if any(e.run != ledger.run for e in own)}
+        known = {name for name, own in ledger.entries.items() if any(map(self._is_earlier, own))}
         first = not (known or self.request.reviewed_before)
         for found in (found for found in ledger.states() if not found.gone):
             name, finding = found.finding.id, self.checker.finding(found.finding.id)
@@ -72,6 +72,12 @@ class Listing:
             elif finding.stands:
                 earlier.append(finding.but(history="not_reexamined"))
         return result.but(findings=tuple(rank(findings)), earlier=tuple(rank(earlier)))
+
+    def _is_earlier(self, entry: Entry) -> bool:
+        """Whether it is from another run, or from an earlier round of this one."""
+        ledger = self.checker.ledger
+        elsewhere = isinstance(entry, Sighted) and entry.at.tree != ledger.content.id
+        return elsewhere or entry.run != ledger.run
 
     def _resolved(self, finding: Finding) -> Finding:
         """If its line is gone, a guess at its new place would point at sound code."""
