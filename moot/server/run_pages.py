@@ -83,21 +83,23 @@ def finding(caller: SignedIn, name: str, finding_id: str, shown: Shown = None) -
     entries = entries or [listing.Entry(report.only(finding_id), 0, {})]
     if entries[0].finding.id != finding_id:  # It was named by the start of its id, or an old id.
         return RedirectResponse(f"/runs/{found.id}/findings/{quote(entries[0].finding.id)}")
-    change = _change(caller.server, found)
+    change, unmasked = _change(caller.server, found), caller.client.report(found.id)
+    questions = [
+        (run, question.question, caller.client.report(run.id).outcome.get("answer"))
+        for run in reversed(asked)
+        if (question := _asked(caller.server, run)) and question.finding.id == finding_id
+    ]
+    # Together, so that a password which the finding's code shows is masked wherever it is quoted.
+    story, questions, _ = masked((story, questions, unmasked))
     return page(
         "finding_page.html",
         caller.member,
         version=version,
         report=report,
         entries=entries,
-        story=story_of(found, story, caller.client.report(found.id)),
+        story=story_of(found, story),
         files={file.path: file for file in change.files} if change else {},
-        questions=[
-            (run, question.question, caller.client.report(run.id).outcome.get("answer"))
-            for run in reversed(asked)
-            if (question := _asked(caller.server, run))
-            and question.finding.id == entries[0].finding.id
-        ],
+        questions=questions,
     )
 
 

@@ -149,6 +149,11 @@ def test_minor_findings_of_the_last_review_are_counted_and_listed(local, page):
         page.goto(f"{server.url}/history?branch=deps")
         expect(page.locator("[data-label=standing]")).to_have_text("2")
 
+        # The seat that made a dismissed finding did not sit in this review.
+        run = stored_run(server, review([finding(seats="z", status="dismissed")]))
+        page.goto(f"{server.url}/runs/{run}")
+        expect(page.locator("#none")).to_contain_text("from 0 seats")
+
 
 def test_showing_all_keeps_the_place_and_the_filter(local, page):
     with Server(local) as server:

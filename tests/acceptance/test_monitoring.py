@@ -58,7 +58,8 @@ def test_a_review_is_counted_for_its_readers_and_is_one_trace_without_content(mo
     }
     assert {name: seen[name] for name in expected} == expected
     assert seen["moot_turn_seconds_sum"] > 0
-    assert set(+hidden) <= {"moot_workers", "moot_slots"}
+    # These are of the whole cluster. A step may still be in hand just after its run has ended.
+    assert set(+hidden) <= {"moot_workers", "moot_slots", "moot_steps_running"}
 
     [run], steps, turns = map(collector.spans, ("run", "step", "turn"))
     assert {span.trace_id for span in collector.spans()} == {run.trace_id}

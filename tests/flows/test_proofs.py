@@ -219,7 +219,7 @@ def test_with_require_proof_only_proved_findings_block(review, repo):
     report = review(CONFIRMED, require_proof=True)
     assert (report.verdict, report.caveats) == (
         "APPROVED",
-        ('Findings that stand without a proof (1): "half.sh:2".',),
+        ('Findings that stand without a proof (1): "half.sh:2". Read them before you merge.',),
     )
     assert review(REFUTED, []).verdict == "REVISE"
     # It stands unproved from the earlier reviews, and a verifier is asked for a proof alone.

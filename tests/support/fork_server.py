@@ -43,6 +43,8 @@ def preload():
         with contextlib.suppress(Exception):
             importlib.import_module(name)
     build_models(importlib.import_module("pydantic").BaseModel)
+    # This compiles the patterns of secrets.
+    importlib.import_module("moot_orchestrator.masking").mask('password = "dummy-password"')
 
 
 def build_models(base):

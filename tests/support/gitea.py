@@ -162,7 +162,8 @@ class Gitea:
             return subprocess.Popen(
                 [self.folder / "gitea", "--config", self.folder / "app.ini", *args],
                 cwd=self.folder,
-                env={"PATH": os.defpath, "USER": self._user.pw_name, **home},
+                # Each push starts three more of it, which spend much of their life collecting.
+                env={"PATH": os.defpath, "USER": self._user.pw_name, "GOGC": "400", **home},
                 stdout=output,
                 stderr=output,
                 **({} if os.getuid() else other),

@@ -18,9 +18,8 @@ from moot_orchestrator.findings.ledger import (
     Ruled,
     Tried,
 )
-from moot_orchestrator.masking import masked
 from moot_orchestrator.records import Run
-from moot_orchestrator.results import Report, place
+from moot_orchestrator.results import place
 
 
 class Told(NamedTuple):
@@ -31,11 +30,9 @@ class Told(NamedTuple):
     """What somebody said with it."""
 
 
-def story_of(run: Run, story: Sequence[tuple[Entry, Run | None]], report: Report) -> list[Told]:
-    """`report` is not yet masked, so that a password which its code shows is known here too."""
-    entries, _ = masked(([entry for entry, _ in story], report))
+def story_of(run: Run, story: Sequence[tuple[Entry, Run | None]]) -> list[Told]:
     told, confirmed = [], set[str]()
-    for entry, (_, source) in zip(entries, story, strict=True):
+    for entry, source in story:
         what, words = _sentence(entry, run, confirmed)
         told += [Told(entry, source, what, words)] if what else []
         if isinstance(entry, Ruled) and entry.ruling.status == "confirmed":
