@@ -42,6 +42,10 @@ def test_a_review_is_counted_for_its_readers_and_is_one_trace_without_content(mo
         with Server(moot) as server:
             report = moot.json("review", "--seats", "a,b").report
             until(lambda: collector.spans("run") and len(collector.spans("step")) == 3)
+            # The queues are of the whole cluster, and a step can stay in hand past its run's end.
+            until(
+                lambda: not any(q["running"] for q in server.api("GET", "/status").json()["queues"])
+            )
             remove_old(server.store, server.store.now() + 1)
             server.tokens["eve"] = Tokens(server.store).create("eve", repositories=["else/where"])
             seen = scrape(server, "ann", "outcome", "cause", "verdict", "le")
@@ -58,8 +62,7 @@ def test_a_review_is_counted_for_its_readers_and_is_one_trace_without_content(mo
     }
     assert {name: seen[name] for name in expected} == expected
     assert seen["moot_turn_seconds_sum"] > 0
-    # These are of the whole cluster. A step may still be in hand just after its run has ended.
-    assert set(+hidden) <= {"moot_workers", "moot_slots", "moot_steps_running"}
+    assert set(+hidden) <= {"moot_workers", "moot_slots"}
 
     [run], steps, turns = map(collector.spans, ("run", "step", "turn"))
     assert {span.trace_id for span in collector.spans()} == {run.trace_id}

@@ -49,11 +49,14 @@ def test_a_script_that_is_unsafe_to_print_is_altered_and_says_so(line):
 def test_each_run_says_how_it_ended_and_only_the_short_report_cuts_its_output():
     ruling = Ruling(verifier="v", status="confirmed", reason="Real", void="It tests a stand-in")
     shown = report(PROVED.but(rulings=(ruling,)))
-    for page in (render(shown), render(shown, "markdown"), render(shown, "html")):
-        words = re.sub(r"</b> <span.*?>", " it ", page)
-        assert "On the change it hung" in words
-        assert "On the base it exited 0" in words
-        assert "With the patch it exited 0" in words
+    texts, html = (render(shown), render(shown, "markdown")), render(shown, "html")
+    for page in texts:
+        assert "On the change it hung" in page
+        assert "On the base it exited 0, and printed:" in page
+        assert "With the patch it exited 0." in page
+    for ending in ("On the change hung", "On the base exited 0", "With the patch exited 0"):
+        assert ending in re.sub("<.*?>", "", html)
+    for page in (*texts, html):
         assert "[32m" not in page
         assert re.search(r"(?s)Proof void.*stand-in.*breaks a test.*FAILED test_total", page)
     assert "line 19" in render(shown)
