@@ -17,7 +17,7 @@ from moot.clients.connect import connect
 from moot.reports.blocks import Line, Paragraph, Span, Table, one_line
 from moot.reports.formats import as_json, markdown, text
 from moot.reports.views import comparison
-from moot.reports.views.words import badge, cost, count, duration
+from moot.reports.views.words import badge, cost, count, duration, qualifier
 from moot.service.options import moment
 from moot.service.stats import LABELS, STATS_RUNS, Grouping, Score, recent, reports_of, scorecard
 from moot_orchestrator.changes.repository import Repository
@@ -103,7 +103,7 @@ def table(found: Sequence[ListedRun], roomy: bool) -> Table:
             run.flow.rpartition("/")[2] if roomy else "",
             [
                 badge(run.verdict if run.verdict and run.state == "finished" else run.state),
-                ", with exceptions" if run.caveats else "",
+                qualifier(run),
             ],
             cost(run.usage).replace("at least ", ">").replace("cost unknown", "?"),
             run.repository,

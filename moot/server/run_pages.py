@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from moot.clients.direct import DirectClient
 from moot.reports.formats import Format, html, render
 from moot.reports.views import evidence, listing
-from moot.reports.views.findings import carried
+from moot.reports.views.findings import current
 from moot.reports.views.story import story_of
 from moot.server import layout
 from moot.server.layout import TEMPLATES, page
@@ -50,7 +50,7 @@ async def run(
     controls = caller.member.controls(found)
 
     def body_of() -> Markup:
-        report = _report(caller, found)
+        report = _shown(caller.client.report(found.id))
         values = html.run_page(report, _change(caller.server, found), not everything, wanted)
         if asked := _asked(caller.server, found):
             values["question"] = ("The question", asked.question)
@@ -78,12 +78,13 @@ def finding(caller: SignedIn, name: str, finding_id: str, shown: Shown = None) -
     version = _version(caller, found, *later)
     if version and version == shown:
         return Response(status_code=304)
-    report = _report(caller, found)
+    unmasked = caller.client.report(found.id)
+    report = _shown(unmasked)
     entries = [entry for entry in listing.entries(report) if entry.finding.id == finding_id]
     entries = entries or [listing.Entry(report.only(finding_id), 0, {})]
     if entries[0].finding.id != finding_id:  # It was named by the start of its id, or an old id.
         return RedirectResponse(f"/runs/{found.id}/findings/{quote(entries[0].finding.id)}")
-    change, unmasked = _change(caller.server, found), caller.client.report(found.id)
+    change = _change(caller.server, found)
     questions = [
         (run, question.question, caller.client.report(run.id).outcome.get("answer"))
         for run in reversed(asked)
@@ -111,12 +112,12 @@ def diff(
     version = _version(caller, found)
     if version and version == shown:
         return Response(status_code=304)
-    report, change = _report(caller, found), _change(caller.server, found)
+    report, change = _shown(caller.client.report(found.id)), _change(caller.server, found)
     file = next((file for file in (change.files if change else ()) if file.path == path), None)
     if file is None:
         raise NotFound(f"Run {report.run} has no change to that file.")
     rows, limit = evidence.diff(file), None if everything else html.LIMITS["lines"]
-    findings = [finding for finding in (*report.findings, *carried(report)) if finding.file == path]
+    findings = [finding for finding in current(report) if finding.file == path]
     return page(
         "diff.html",
         caller.member,
@@ -147,8 +148,8 @@ def _download(report: Report, format: Format, kind: str) -> Response:
     return Response(render(report, format), headers=headers, media_type=kind)
 
 
-def _report(caller: Caller, run: Run) -> Report:
-    return masked(layout.without_flags(caller.client.report(run.id)))
+def _shown(report: Report) -> Report:
+    return masked(layout.without_flags(report))
 
 
 def _version(caller: Caller, run: Run, *more: str) -> str:

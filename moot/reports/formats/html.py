@@ -128,10 +128,10 @@ def run_page(
 def _findings(report: Report, wanted: Wanted) -> dict[str, Any]:
     entries, gate = listing.entries(report), findings.gate_of(report)
     choices = listing.choices(entries, wanted)
-    listed = {entry.finding.id for entry in entries if not entry.round}
+    own = findings.current(report)
+    listed = {finding.id for finding in own}
     asked = {step.seat for step in report.steps if step.role == "review"}
     reviewers = [s.name for s in report.seats if s.state == "delivered" and s.name in asked]
-    finders = [seat for entry in entries if not entry.round for seat in entry.finding.seats]
     return {
         "entries": entries,
         "shown": listing.matching(entries, wanted),
@@ -144,12 +144,12 @@ def _findings(report: Report, wanted: Wanted) -> dict[str, Any]:
             for name, values in choices.items()
             for number, value in enumerate(values)
         },
-        "by_file": Counter(entry.finding.file for entry in entries if not entry.round),
+        "by_file": Counter(finding.file for finding in own),
         "progress": findings.progress(report),
         "earlier": [finding for finding in report.earlier if finding.id not in listed],
         "unproved": len(only_read(report.findings, gate)) if gate else 0,
         "reviewers": reviewers,
-        "finders": list(dict.fromkeys(reviewers + finders)),
+        "finders": list(dict.fromkeys(reviewers + [s for f in own for s in f.seats])),
     }
 
 

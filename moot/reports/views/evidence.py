@@ -94,13 +94,11 @@ def conversation(finding: Finding, report: Report) -> Iterator[Remark]:
             yield Remark(
                 reply.seat, "stands by it" if reply.stands else "withdraws", reply.argument
             )
-    # A page says above the conversation why a finding is resolved.
-    said = finding.history == "resolved" or finding.reason in [
-        r.reason for r in finding.rulings[-1:]
-    ]
+    last = finding.rulings[-1].reason if finding.rulings else ""
     if finding.dismissed_by:
         yield Remark(finding.dismissed_by, "dismissed it", finding.reason)
-    elif finding.reason and not said:
+    # A page says above the conversation why a finding is resolved.
+    elif finding.reason not in ("", last) and finding.history != "resolved":
         yield Remark("Moot", finding.status, finding.reason)
 
 

@@ -118,9 +118,14 @@ def carried(report: Report) -> list[Finding]:
     return [finding for finding in unexamined if finding.reason != LANDED]
 
 
+def current(report: Report) -> list[Finding]:
+    """The report's own findings, and those that it carries."""
+    return [*report.findings, *carried(report)]
+
+
 def progress(report: Report) -> Counter[str]:
     """How many findings stand against the change, and how that compares with the last review."""
-    standing = against_change([*report.findings, *carried(report)])
+    standing = against_change(current(report))
     return Counter(
         standing=len(standing),
         new=sum(finding.history == "new" for finding in standing),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, get_args
 
-from moot.reports.views.findings import STILL_OPEN, carried, is_old
+from moot.reports.views.findings import STILL_OPEN, current, is_old
 from moot_orchestrator.findings.revisions import rounds_of
 from moot_orchestrator.records import Severity
 from moot_orchestrator.results import Finding, Report, Status
@@ -53,7 +53,7 @@ class Entry(NamedTuple):
 def entries(report: Report) -> list[Entry]:
     """The report's findings, then those of the rounds that reviewed other content."""
     models = {seat.name: seat.model or seat.agent for seat in report.seats}
-    reviews = [(0, (*report.findings, *carried(report)))] + [
+    reviews = [(0, tuple(current(report)))] + [
         (number, review.findings)
         for number, review in enumerate(rounds_of(report) if revises(report) else (), 1)
         if review.target.digest != report.target.digest

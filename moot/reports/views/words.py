@@ -2,6 +2,7 @@
 
 from rich.cells import cell_len, set_cell_size
 
+from moot.clients.base import ListedRun
 from moot.reports.blocks import Span, Style, one_line
 from moot_orchestrator.records import Usage
 from moot_orchestrator.results import Report
@@ -43,6 +44,6 @@ def cost(usage: Usage) -> str:
     return f"at least {amount}" if usage.priced_usd else "cost unknown"
 
 
-def qualifier(report: Report) -> str:
+def qualifier(report: Report | ListedRun) -> str:
     """The words that follow a verdict which does not cover the whole change."""
     return ", with exceptions" if report.caveats else ""

@@ -83,8 +83,9 @@ function landmarks(root) {
   if (scrollY > 0) {
     // Far enough in to be inside an indented card, and on its text.
     const x = root.getBoundingClientRect().left + 110;
-    const seen = [0.3, 0.35, 0.4, 0.2, 0.5, 0.6, 0.15, 0.8].map((share) => document.elementFromPoint(x, innerHeight * share));
-    marks.push(...seen);
+    for (const share of [0.3, 0.35, 0.4, 0.2, 0.5, 0.6, 0.15, 0.8]) {
+      marks.push(document.elementFromPoint(x, innerHeight * share));
+    }
   }
   const measured = marks.filter((mark) => root.contains(mark) && !mark.closest(".waiting")).map((mark) => [mark, mark.getBoundingClientRect().top]);
   const starts = ([, top]) => top >= 0 && top < innerHeight;
